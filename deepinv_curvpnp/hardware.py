@@ -1,0 +1,58 @@
+"""Devices, precisions and the processes that torchrun starts."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Literal
+
+import torch
+import torch.distributed as dist
+
+Precision = torch.dtype | Literal["auto"] | None
+
+
+def choose_device(name: torch.device | str | None = None) -> torch.device:
+    """The named device, checked; by default this rank's GPU if there is one, and otherwise the CPU."""
+    if name is None:
+        if torch.cuda.is_available():
+            return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"The device {name} cannot be used: {str(error).splitlines()[0]}") from error
+
+
+def parse_precision(name: str) -> Precision:
+    """``"auto"``, or the type with that name."""
+    return "auto" if name == "auto" else getattr(torch, name)
+
+
+def reduced_dtype(precision: Precision, device: torch.device) -> torch.dtype | None:
+    """The 16-bit type to compute in, if any. ``"auto"`` picks one where the hardware makes it faster."""
+    if precision != "auto":
+        return precision if precision in (torch.float16, torch.bfloat16) else None
+    if device.type == "cuda":
+        return torch.float16 if torch.cuda.get_device_capability(device) >= (7, 0) else None
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[int]:
+    """Join the other processes of a torchrun job, if there are any, and give this one's rank.
+
+    The block ends once every process has come to its end.
+    """
+    joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    if joins:
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=7))
+    try:
+        yield dist.get_rank() if dist.is_initialized() else 0
+        if dist.is_initialized():
+            dist.barrier()
+    finally:
+        if joins:
+            dist.destroy_process_group()

@@ -1,0 +1,41 @@
+"""Overlapping windows, for work on images that do not fit in memory at once.
+
+deepinv's tiling cannot keep tiles on a U-Net's sampling grid, nor cut a noise map along with the image.
+"""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+Index = tuple[slice, slice, slice, slice]
+Spans = tuple[slice, slice, slice]
+
+
+class Window(NamedTuple):
+    """Indices into (B, C, H, W) tensors: ``result[core] = process(image[outer])[inner]``."""
+
+    outer: Index
+    inner: Index
+    core: Index
+
+    @classmethod
+    def of(cls, rows: Spans, columns: Spans) -> "Window":
+        """The window with these outer, inner and core slices along each axis."""
+        return cls(*((slice(None), slice(None), *pair) for pair in zip(rows, columns, strict=True)))
+
+
+def windows(height: int, width: int, tile: int, halo: int, align: int = 1) -> list[Window]:
+    """Cover an image with near-equal cores of at most ``tile`` a side, each with ``halo`` pixels of context.
+
+    :param align: every core starts on a multiple of it.
+    """
+
+    def spans(length: int) -> list[Spans]:
+        step = align * math.ceil(length / math.ceil(length / tile) / align)
+        found = []
+        for start in range(0, length, step):
+            stop, first = min(start + step, length), max(0, start - halo)
+            found.append((slice(first, min(stop + halo, length)), slice(start - first, stop - first), slice(start, stop)))
+        return found
+
+    return [Window.of(rows, columns) for rows, columns in product(spans(height), spans(width))]
