@@ -1,0 +1,119 @@
+"""The dropout method as a deepinv reconstructor."""
+
+import math
+from typing import Any, NamedTuple, get_args
+
+import deepinv as dinv
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ...checks import check_finite, check_positive
+from ...physics.convolution import Convolution
+from ..data_step import checked_convolution
+from ..noise import per_image
+from .fit import Fit
+from .inputs import Fill
+from .noise import estimate_noise
+from .recipes import PRESETS, DropoutRecipe
+
+_LARGE = 512**2  # pixels, from which the wait deserves a bar
+
+
+class Posterior(NamedTuple):
+    """What the network's draws say of a batch."""
+
+    mean: Tensor  #: The result.
+    uncertainty: Tensor  #: Their standard deviation at each pixel. It ranks the error, and is smaller than it.
+    sigma: Tensor  #: The noise level, of shape (B,).
+    steps: Tensor  #: The steps that each image took, (B,).
+
+
+class DropoutDeconvolution(dinv.models.Reconstructor):
+    """Deconvolution with no weights and no training data.
+
+    A U-Net with dropout learns to predict randomly hidden pixels of ``y`` through the blur. The result is the mean of
+    its outputs, and their spread shows where it is unsure. Each image of a batch gets its own network.
+
+    :param preset: ``"default"``, which takes minutes on a CPU; ``"paper"``, which takes hours; or a
+        :class:`~deepinv_curvpnp.optim.DropoutRecipe`.
+    :param sigma: the rms noise of ``y``, Gaussian or Poisson; by default estimated. A call takes it too.
+    :param steps: the most steps, in place of the recipe's.
+    :param fill: ``"strict"`` fills hidden pixels from visible ones only; ``"released"`` is the authors' code.
+    :param seed: the same seed gives the same result. The global generator is not touched.
+    :param show_progress_bar: by default shown, with the expected time, only for a large problem.
+
+    >>> from deepinv_curvpnp.physics import Blur, named_kernel
+    >>> physics = Blur(named_kernel("disk:2"), noise_model=dinv.physics.GaussianNoise(0.02))
+    >>> posterior = DropoutDeconvolution(steps=5).solve(physics(torch.rand(1, 1, 32, 32)), physics)
+    >>> posterior.mean.shape, posterior.uncertainty.shape
+    (torch.Size([1, 1, 32, 32]), torch.Size([1, 1, 32, 32]))
+    """
+
+    def __init__(
+        self,
+        preset: str | DropoutRecipe = "default",
+        *,
+        sigma: float | Tensor | None = None,
+        steps: int | None = None,
+        fill: Fill = "strict",
+        seed: int = 0,
+        show_progress_bar: bool | None = None,
+    ) -> None:
+        super().__init__()
+        check_positive(steps=steps)
+        if isinstance(preset, str) and preset not in PRESETS:
+            raise ValueError(f"preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
+        if fill not in get_args(Fill):
+            raise ValueError(f"fill must be one of {get_args(Fill)}, not {fill!r}.")
+        self.recipe = PRESETS[preset] if isinstance(preset, str) else preset
+        self.sigma, self.steps, self.fill, self.seed, self.show_progress_bar = sigma, steps, fill, seed, show_progress_bar
+
+    def forward(
+        self, y: Tensor, physics: dinv.physics.Physics, sigma: float | Tensor | None = None, **kwargs: Any
+    ) -> Tensor:
+        """Restore ``y``."""
+        return self.solve(y, physics, sigma).mean
+
+    def solve(self, y: Tensor, physics: dinv.physics.Physics, sigma: float | Tensor | None = None) -> Posterior:
+        """Restore ``y``, and return the uncertainty too."""
+        if not Convolution.describes(physics) or getattr(physics, "factor", 1) != 1:
+            raise TypeError(f"DropoutDeconvolution needs a Blur or BlurFFT, not {type(physics).__name__}.")
+        with torch.inference_mode(False), torch.enable_grad():
+            data, operator = checked_convolution(y, physics)
+            data, kernels = data.detach().clone(), operator.kernel.detach().clone().expand(len(y), -1, -1, -1)
+            levels = self.noise_level(data, kernels) if sigma is None else per_image(sigma, data).flatten()
+            with torch.autocast(y.device.type, enabled=False):
+                results = [
+                    self._solve_one(image[None], kernel[None], operator.padding, level)
+                    for image, kernel, level in zip(data, kernels, levels.tolist(), strict=True)
+                ]
+        means, spreads, steps = zip(*results, strict=True)
+        mean, spread = torch.cat(means).to(y.dtype), torch.cat(spreads).to(y.dtype)
+        check_finite(mean, "The result")
+        return Posterior(mean, spread, levels, torch.tensor(steps))
+
+    def noise_level(self, y: Tensor, kernel: Tensor) -> Tensor:
+        """The level of each image, of shape (B,): ``sigma`` if it was given, or else an estimate."""
+        return estimate_noise(y, kernel) if self.sigma is None else per_image(self.sigma, y).flatten()
+
+    def _solve_one(self, y: Tensor, kernel: Tensor, padding: str, sigma: float) -> tuple[Tensor, Tensor, int]:
+        recipe = self.recipe
+        # A kernel's gain would otherwise change what the inverses' weights and the noise mean.
+        gain = kernel.sum((2, 3), keepdim=True)
+        fit = Fit(y / gain, kernel / gain, padding == "circular", sigma / abs(float(gain.mean())), recipe, self.fill, self.seed)
+        share = 1.0 if recipe.published else min(1.0, max(0.5, math.sqrt(y.shape[-2:].numel()) / recipe.crop))
+        steps = self.steps or round(share * recipe.steps)
+        large = y.shape[-2:].numel() >= _LARGE or steps > 10_000
+        with tqdm(
+            total=steps + fit.sampling_cost,
+            disable=not (large if self.show_progress_bar is None else self.show_progress_bar),
+            bar_format="{l_bar}{bar}| {elapsed}, {remaining} to go",
+            smoothing=0.02,
+            mininterval=1,
+            leave=False,
+        ) as bar:
+            taken = fit.train(steps, bar)
+            mean, spread = fit.sample(bar)
+        # Any padding is one possible scene beyond the border, so the valid model covers it.
+        return (mean, spread, taken) if padding == "valid" else (fit.operator.frame(mean), fit.operator.frame(spread), taken)

@@ -1,0 +1,67 @@
+"""How the HQS loop weighs the data against the denoiser, and when it stops."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+ScheduleName = Literal["learned", "annealed", "paper"]
+_PAPER_RHO = {1: 1.2, 2: 5.0, 3: 25.0}  # by factor; 50 from x4
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Algorithm 1 of the paper: the error of each iterate is estimated, and sets the next step."""
+
+    lam: float
+    sigma_0: float
+    rho: float
+    steps: int
+    tol: float = 0.0
+    flips: bool = True
+
+    def trust(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
+        """The level of error that data step ``k`` assumes in ``v``, given the previous estimate."""
+        return previous
+
+    def strength(self, trust: Tensor, estimate: Tensor) -> Tensor:
+        """The level to denoise at."""
+        return self.rho * estimate
+
+
+class Annealed(Schedule):
+    """For white-noise denoisers, whose estimator reads a blurry iterate as clean.
+
+    A falling floor sets the data step, and the estimate only ever raises the denoiser's level above it.
+    """
+
+    def trust(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
+        start, end = (4 * sigma_s).clamp_min(self.sigma_0), 2 * sigma_s
+        return start * (end / start) ** (k / max(1, self.steps - 1))
+
+    def strength(self, trust: Tensor, estimate: Tensor) -> Tensor:
+        return torch.maximum(trust, self.rho * estimate)
+
+
+def learned_constants(denoiser: object) -> dict[str, float] | None:
+    """The loop's constants, if the denoiser was trained inside it."""
+    return getattr(denoiser, "metadata", {}).get("hqs")
+
+
+def choose_schedule(name: ScheduleName | None, denoiser: object, factor: int = 1, **overrides: Any) -> Schedule:
+    """The named schedule, by default the one that suits the denoiser, with the overrides that are not ``None``."""
+    constants = learned_constants(denoiser)
+    match name or ("learned" if constants else "annealed"):
+        case "learned" if constants:
+            steps = 12 if factor == 1 else 5  # beyond these the PSNR levels off, then slowly falls
+            schedule = Schedule(constants["lambda"], constants["sigma_0"], rho=1.0, steps=steps, tol=3e-3)
+        case "learned":
+            raise ValueError("The learned schedule needs weights trained in the loop, such as CUNet('restoration').")
+        case "annealed":
+            schedule = Annealed(lam=0.23, sigma_0=50 / 255, rho=1.1, steps=8)
+        case "paper":
+            schedule = Schedule(lam=0.37, sigma_0=50 / 255, rho=_PAPER_RHO.get(factor, 50.0), steps=15, flips=False)
+        case _:
+            raise ValueError(f"schedule must be 'learned', 'annealed' or 'paper', not {name!r}.")
+    return replace(schedule, **{key: value for key, value in overrides.items() if value is not None})
