@@ -1,0 +1,1 @@
+"""What real captures have and the textbook model lacks: units, bars, transparency, clipping, inexact kernels."""

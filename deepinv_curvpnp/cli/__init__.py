@@ -1,0 +1,1 @@
+"""The ``curvpnp`` command. Only this package prints."""

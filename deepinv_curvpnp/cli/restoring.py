@@ -1,0 +1,99 @@
+"""``curvpnp denoise``, ``deblur`` and ``upscale`` over a batch of files."""
+
+import json
+import os
+import time
+from argparse import Namespace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from ..files.images import read_header
+from .arguments import KERNEL_CHOICES
+from .console import complain, say, wants_bars
+from .jobs import Job, plan
+
+if TYPE_CHECKING:
+    from .worker import Worker
+
+
+class _Fatal(Exception):
+    """A problem with the options, which no later file would escape."""
+
+
+def run(arguments: Namespace) -> int:
+    """Restore this rank's share of the files, going on past any that fails."""
+    _check_options(arguments)
+    also_read = [Path(name) for name in (arguments.kernel, arguments.weights) if name]
+    jobs = plan(arguments.inputs, arguments.output, arguments.format, arguments.compare, arguments.uncertainty, also_read)
+    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    jobs, failed = jobs[rank::ranks], []
+
+    @cache
+    def worker() -> "Worker":
+        from .worker import Worker  # only now, so that a bad header is refused before torch has loaded
+
+        try:
+            return Worker(arguments)
+        except (ValueError, OSError) as error:
+            raise _Fatal(error) from error
+
+    for job in tqdm(jobs, unit="file", disable=len(jobs) < 2 or not wants_bars(arguments.quiet)):
+        try:
+            if arguments.skip_existing and all(path.exists() for path in job.outputs):
+                _announce(arguments, job, {"skipped": True}, "already done")
+                continue
+            _check_job(arguments, job)
+            restore, began = worker().restore, time.perf_counter()
+            found = restore(job) | {"seconds": round(time.perf_counter() - began, 3)}
+            levels = ", ".join(f"{level:.3g}" for level in found["sigma"][:8]) + ", ..." * (len(found["sigma"]) > 8)
+            _announce(arguments, job, found, f"noise level {levels}, {found['seconds']:.1f} s")
+        except _Fatal as error:
+            raise ValueError(str(error)) from error
+        except (ValueError, OSError, RuntimeError, MemoryError) as error:
+            failed.append(job.source)
+            complain(f"{job.source}: {_explain(error)}")
+            _announce(arguments, job, {"error": _explain(error)})
+    if failed and len(jobs) > 1:
+        complain(f"{len(failed)} of {len(jobs)} files failed: {', '.join(map(str, failed))}")
+    if ranks > 1 and "MASTER_ADDR" in os.environ:
+        from ..hardware import choose_device, process_group
+
+        with process_group(choose_device("cpu")):
+            pass  # wait for the others, since torchrun ends every rank as soon as one exits with an error
+    return 1 if failed else 0
+
+
+def _check_options(arguments: Namespace) -> None:
+    if arguments.command != "deblur":
+        return
+    if not arguments.kernel:
+        raise ValueError(f"deblur needs the blur as --kernel: {KERNEL_CHOICES}.")
+    dropout_options = (arguments.uncertainty or None, arguments.preset, arguments.steps, arguments.seed)
+    if arguments.method != "dropout" and any(option is not None for option in dropout_options):
+        raise ValueError("--uncertainty, --preset, --steps and --seed need --method dropout.")
+
+
+def _check_job(arguments: Namespace, job: Job) -> None:
+    header = read_header(job.source)
+    header.check_size(arguments.factor)
+    header.check_fits(job.target)
+    for path in job.outputs:
+        if path.exists() and not (arguments.overwrite or arguments.skip_existing):
+            raise FileExistsError(f"{path} exists: pass --overwrite to replace it, or --skip-existing.")
+    job.target.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory")):
+        return "Out of memory: try a smaller --tile, or --device cpu."
+    return str(error)
+
+
+def _announce(arguments: Namespace, job: Job, facts: dict[str, Any], summary: str | None = None) -> None:
+    if arguments.json:
+        say(json.dumps({"input": str(job.source), "output": str(job.target)} | facts))
+    elif summary and not arguments.quiet:
+        say(f"{job.source} -> {job.target}: {summary}")

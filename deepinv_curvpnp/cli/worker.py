@@ -1,0 +1,91 @@
+"""Restores one file after another, with the kernel and the weights loaded once."""
+
+import re
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .. import restore
+from ..capture.units import find_range
+from ..files.images import read_image, write_image
+from ..files.kernels import read_kernel
+from ..hardware import choose_device, parse_precision
+from ..models import CUNet
+from ..optim import DropoutDeconvolution
+from ..physics import as_kernel
+from .arguments import KERNEL_CHOICES
+from .console import wants_bars
+from .jobs import Job
+
+_COMPARE_SIDE = 4096
+
+
+class Worker:
+    """Checks the options that need torch when it is made."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self.arguments, bars = arguments, wants_bars(arguments.quiet)
+        options: dict[str, Any] = {"sigma": arguments.sigma, "strength": arguments.strength, "tile": arguments.tile}
+        options |= {"device": choose_device(arguments.device), "precision": parse_precision(arguments.precision)}
+        if arguments.kernel:
+            kernel = _load_kernel(arguments.kernel)
+            options["kernel"] = kernel.flip(-2, -1) if arguments.flip_kernel else kernel
+        if arguments.command == "upscale":
+            options["factor"] = arguments.factor
+        if arguments.command == "deblur":
+            options["linear"] = arguments.linear
+        if arguments.weights:
+            options["weights"] = CUNet(arguments.weights)
+        if arguments.method == "dropout":
+            options["method"] = DropoutDeconvolution(
+                arguments.preset or "default",
+                steps=arguments.steps,
+                seed=arguments.seed or 0,
+                show_progress_bar=not arguments.quiet,  # even in a log: its first line is the expected time
+            )
+        self.function = partial(getattr(restore, arguments.command), progress=bars, **options)
+
+    def restore(self, job: Job) -> dict[str, Any]:
+        """Write the job's outputs, the main one last, and return what was found."""
+        pixels, header = read_image(job.source)
+        y, reports = torch.from_numpy(pixels), list[restore.Report]()
+        colours = slice(0, y.shape[1] - header.alpha)
+        span = self.arguments.range or find_range(y[:, colours])
+        x = self.function(y, value_range=span, alpha=header.alpha, report=reports.append)
+
+        outputs: list[tuple[Path | None, Any]] = [
+            (job.compare, lambda: (_side_by_side(y[:1, colours], x[:1, colours], span), None)),
+            (job.uncertainty, lambda: (torch.cat([r.uncertainty for r in reports if r.uncertainty is not None]).numpy(), None)),
+            (job.target, lambda: (x.numpy(), header)),
+        ]
+        for path, contents in outputs:
+            if path and not (self.arguments.skip_existing and path.exists()):
+                write_image(path, *contents())
+        return {"sigma": [r.sigma for r in reports], "iterations": [r.iterations for r in reports], "range": list(span)}
+
+
+def _load_kernel(text: str) -> Tensor:
+    named = re.fullmatch(r"[A-Za-z]{2,}(:.*)?", text) and not Path(text).exists()
+    try:
+        return as_kernel(text if named else read_kernel(Path(text)))
+    except FileNotFoundError as error:
+        raise ValueError(f"There is no kernel file {text}. --kernel takes {KERNEL_CHOICES}.") from error
+    except ValueError as error:
+        raise ValueError(f"--kernel {text}: {error}") from error
+
+
+def _side_by_side(before: Tensor, after: Tensor, span: tuple[float, float]) -> np.ndarray:
+    """Both images at one size, in 8 bits."""
+    shrink = max(1.0, max(after.shape[-2:]) / _COMPARE_SIDE)
+    size, halves = [max(1, round(side / shrink)) for side in after.shape[-2:]], []
+    for image in (before, after):
+        shown = (image if image.shape[1] == 3 else image[:, :1]).float()
+        shown = F.interpolate(shown, size, mode="bicubic", antialias=True)
+        halves.append(shown.sub_(span[0]).mul_(255 / (span[1] - span[0])).clamp_(0, 255).round_().byte())
+    return torch.cat(halves, -1).numpy()

@@ -1,0 +1,84 @@
+"""One call for a real picture: its own units, open borders, and any size."""
+
+from functools import partial
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from .capture import inversion
+from .capture.options import Options, Report
+from .capture.pictures import restore_each
+from .optim import DropoutDeconvolution
+from .physics import as_kernel, bicubic_kernel
+
+__all__ = ["Options", "Report", "deblur", "denoise", "upscale"]
+
+Kernel = str | Tensor | ArrayLike
+
+
+def denoise(y: Tensor, **options: Any) -> Tensor:
+    """Remove noise of an unknown level, which may vary across the picture.
+
+    :param y: images of shape (B, C, H, W): floats in [0, 1], or anything else with ``value_range``.
+    :param options: see :class:`~deepinv_curvpnp.restore.Options`.
+    :return: images with the shape, type, units and device of ``y``. Floats are not clipped.
+
+    >>> y = 0.5 + 0.05 * torch.randn(1, 3, 64, 64)
+    >>> x = denoise(y, report=lambda found: print(f"{found.sigma:.2f}"))
+    0.05
+    """
+    settings = Options(**options)
+
+    def task(image: Tensor, sigma: Tensor | None, kernel: None) -> tuple[Tensor, Report]:
+        network = settings.network("photo", image.device)
+        level = settings.strength * (network.estimate_noise_map(image) if sigma is None else sigma)
+        return network(image, level), Report(level.mean().item(), 1)
+
+    return restore_each(y, task, settings)
+
+
+def deblur(
+    y: Tensor,
+    kernel: Kernel,
+    *,
+    linear: bool = False,
+    method: Literal["curvpnp", "dropout"] | DropoutDeconvolution = "curvpnp",
+    **options: Any,
+) -> Tensor:
+    """Remove a known blur, and noise of an unknown level. ``y``, ``options`` and the result are as in :func:`denoise`.
+
+    :param kernel: a name such as ``"gaussian:1.5"``, or an array of any scale. It is a convolution kernel, with its
+        centre at ``(h // 2, w // 2)``.
+    :param linear: undo the sRGB tone curve first, since lenses blur light and not code values.
+    :param method: ``"dropout"``, or a :class:`~deepinv_curvpnp.DropoutDeconvolution`, uses no trained weights.
+
+    >>> deblur(torch.rand(1, 1, 24, 32), "motion:5,30").shape
+    torch.Size([1, 1, 24, 32])
+    """
+    settings = Options(**options)
+    if method == "dropout":
+        method = DropoutDeconvolution(show_progress_bar=settings.progress)
+    if isinstance(method, DropoutDeconvolution):
+        solver = partial(inversion.by_dropout, method, settings)
+    elif method == "curvpnp":
+        solver = partial(inversion.by_curvpnp, settings)
+    else:
+        raise ValueError(f"method must be 'curvpnp' or 'dropout', not {method!r}.")
+    return restore_each(y, partial(inversion.invert, solver, 1, linear), settings, as_kernel(kernel))
+
+
+def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any) -> Tensor:
+    """Enlarge by a whole factor, removing noise. ``y``, ``options`` and the result are as in :func:`denoise`.
+
+    :param kernel: the blur, as in :func:`deblur`, after which the top left pixel of each block was kept. By default
+        the reduction was Pillow's bicubic, and the result lines up with Pillow's enlargement.
+
+    >>> upscale(torch.rand(1, 3, 7, 5), 3).shape
+    torch.Size([1, 3, 21, 15])
+    """
+    if factor != int(factor) or factor < 2:
+        raise ValueError(f"factor must be a whole number from 2, not {factor}.")
+    factor, settings = int(factor), Options(**options)
+    task = partial(inversion.invert, partial(inversion.by_curvpnp, settings), factor, False)
+    return restore_each(y, task, settings, bicubic_kernel(factor) if kernel is None else as_kernel(kernel), factor)
