@@ -1,0 +1,35 @@
+"""``curvpnp train``."""
+
+import os
+from argparse import Namespace
+
+from ..hardware import parse_precision
+from ..training import train
+from .console import say
+
+
+def run(arguments: Namespace) -> int:
+    """Train, and say where the weights are."""
+    network = train(
+        arguments.folder,
+        arguments.output,
+        arguments.recipe,
+        start=arguments.start,
+        size=arguments.size,
+        level_map=not arguments.no_level_map,
+        curvature_map=not arguments.no_curvature_map,
+        steps=arguments.steps,
+        minutes=arguments.minutes,
+        patch=arguments.patch,
+        batch=arguments.batch,
+        lr=arguments.lr,
+        validation=arguments.validation,
+        seed=arguments.seed,
+        resume=arguments.resume,
+        precision=parse_precision(arguments.precision),
+        device=arguments.device,
+        progress=not arguments.quiet,
+    )
+    if not arguments.quiet and os.environ.get("RANK", "0") == "0":
+        say(f"{arguments.output / 'weights.safetensors'}: trained for {network.metadata['training']['steps']} steps")
+    return 0

@@ -1,0 +1,65 @@
+"""A folder of images as a dataset."""
+
+import os
+import warnings
+from collections import OrderedDict
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..capture.units import Span, find_range, to_unit
+from ..files.images import find_images, read_header, read_image
+
+
+class ImageFiles(torch.utils.data.Dataset[Tensor]):
+    """The images under a folder, each as (C, H, W) on [0, 1]: its first page, without alpha.
+
+    Files are decoded when asked for, so the folder may be larger than memory. Those that are too small or have no
+    readable header are named in a warning and left out.
+
+    :param least: the smallest side to accept.
+    :param cache: the bytes of decoded images to keep.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], least: int = 1, cache: int = 2**30) -> None:
+        if not Path(folder).is_dir():
+            raise FileNotFoundError(f"There is no folder {folder}.")
+        self.paths: list[Path] = []
+        self.areas: list[int] = []
+        for path in find_images(Path(folder)):
+            try:
+                header = read_header(path)
+                header.check_size()
+                if min(header.shape[2:]) < least:
+                    raise ValueError(f"It is {header.shape[2]}x{header.shape[3]}, and {least} pixels a side are needed.")
+            except (ValueError, OSError) as error:
+                warnings.warn(f"Skipping {path}: {error}", stacklevel=2)
+                continue
+            self.paths.append(path)
+            self.areas.append(header.shape[2] * header.shape[3])
+        if not self.paths:
+            raise ValueError(f"{folder} holds no usable images.")
+        self._cache: OrderedDict[int, tuple[Tensor, Span]] = OrderedDict()
+        self._room = cache
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Tensor:
+        return to_unit(*self.stored(index))
+
+    def stored(self, index: int) -> tuple[Tensor, Span]:
+        """An image in its file's own type, and its black and white."""
+        if index not in self._cache:
+            try:
+                pixels, header = read_image(self.paths[index])
+                image = torch.from_numpy(pixels[:1, : pixels.shape[1] - header.alpha].copy())
+                self._cache[index] = image[0], find_range(image)
+            except (ValueError, OSError) as error:
+                raise ValueError(f"{self.paths[index]}: {error}") from error
+            self._room -= image.nbytes
+        self._cache.move_to_end(index)
+        while self._room < 0 and len(self._cache) > 1:
+            self._room += self._cache.popitem(last=False)[1][0].nbytes
+        return self._cache[index]

@@ -1,0 +1,61 @@
+"""A run's folder: its checkpoint, its curves and its weights."""
+
+import csv
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from matplotlib.figure import Figure
+
+from ..files.atomic import atomic
+
+FORMAT = 1
+_COLUMNS = ("step", "seconds", "loss", "psnr", "input_psnr")
+
+
+class Record:
+    """Every write is atomic."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.checkpoint, self.weights = folder / "checkpoint.pt", folder / "weights.safetensors"
+
+    def check_unused(self) -> None:
+        """Refuse to write over another run."""
+        for path in (self.checkpoint, self.weights, self.folder / "curves.csv", self.folder / "curves.png"):
+            if path.exists():
+                raise FileExistsError(f"{path} exists: resume that run, or choose another output folder.")
+
+    def load(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """The checkpoint, if it belongs to a run with these settings."""
+        if not self.checkpoint.exists():
+            raise FileNotFoundError(f"There is no checkpoint to resume in {self.folder}.")
+        try:
+            state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
+            version, stored = state["format"], state["settings"]
+        except (RuntimeError, OSError, pickle.UnpicklingError, EOFError, LookupError, TypeError) as error:
+            raise ValueError(f"The checkpoint {self.checkpoint} is damaged: {str(error)[:200]}") from error
+        if version != FORMAT:
+            raise ValueError(f"{self.checkpoint} has format {version}, which needs a newer deepinv-curvpnp.")
+        for key, value in stored.items():
+            if settings.get(key) != value:
+                raise ValueError(f"The run in {self.folder} has {key} = {value}, not {settings.get(key)}.")
+        return state
+
+    def save(self, state: dict[str, Any]) -> None:
+        """Write the checkpoint, and the curves of its ``history``."""
+        with atomic(self.checkpoint) as draft, draft.open("wb") as file:
+            torch.save(state | {"format": FORMAT}, file)
+        history = state["history"]
+        with atomic(self.folder / "curves.csv") as draft, draft.open("w", newline="") as table:
+            writer = csv.DictWriter(table, _COLUMNS)
+            writer.writeheader()
+            writer.writerows(history)
+        figure, steps = Figure(figsize=(9, 3.2), layout="constrained"), [row["step"] for row in history]
+        titles = {"loss": "training loss", "psnr": "validation PSNR (dB)"}
+        for axes, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+            axes.plot(steps, [row[column] for row in history], marker=".")
+            axes.set(xlabel="step", title=title)
+        with atomic(self.folder / "curves.png") as draft:
+            figure.savefig(draft)
