@@ -66,7 +66,13 @@ def _add_hardware(parser: ArgumentParser, precision: str) -> None:
 
 def _add_restoring(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("inputs", nargs="+", type=Path, metavar="IN", help=f"files of up to {MAX_PIXELS // 10**6} megapixels, or folders")
+    add(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="IN",
+        help=f"files of up to {MAX_PIXELS // 10**6} megapixels, or folders",
+    )
     add("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
     add("--sigma", type=_positive(float, zero=True), help="the noise level in the file's units (default: estimated)")
     add("--strength", type=_positive(float), default=1.0, help="a factor on the level: above 1 is smoother")
@@ -116,4 +122,5 @@ def _add_benchmark(parser: ArgumentParser) -> None:
     add("--rows", metavar="TEXT", help="only the rows whose name contains this")
     add("--sizes", nargs="+", default=["64", "512"], metavar="PX", help="for speed: 512 or 3000x4000 (default: 64 512)")
     add("--batch", type=_positive(int), default=1, help="for speed")
+    add("--engine", choices=("auto", "plain", "triton"), default="auto", help="for speed: of the modules")
     _add_hardware(parser, "float32")

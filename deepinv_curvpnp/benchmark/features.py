@@ -1,0 +1,122 @@
+"""Each feature through each interface, paired with deepinv's way to do the same."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import deepinv as dinv
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..files.images import write_image
+from ..hardware import Precision
+from ..models import CUNet
+from ..models.engines import EngineName
+from ..optim import BlindHQS, CurvPnP, DropoutDeconvolution, DropoutRecipe
+from ..physics import Blur, Downsampling, bicubic_kernel, named_kernel
+from ..restore import deblur, denoise, upscale
+from . import peers
+
+#: Something to call, or a command to run.
+Work = Callable[[], object] | list[str]
+_SIGMA, _KERNEL = 0.03, "motion:15,30"
+_SHARE = 50  # the untrained methods are timed on this fraction of their default steps
+
+
+class Feature(NamedTuple):
+    """A row of the speed table. Rows that hold the same ``peer`` share its measurement."""
+
+    name: str
+    ours: Work
+    peer_name: str = ""
+    peer: Work | None = None
+
+
+def features(
+    shape: tuple[int, ...], engine: EngineName, precision: Precision, device: torch.device, folder: Path
+) -> list[Feature]:
+    """The rows for images of this (B, C, H, W) shape. The loops never stop early, and the peers compute in float32."""
+    generator = torch.Generator().manual_seed(0)
+    x = F.interpolate(torch.rand(*shape[:2], shape[2] // 4, shape[3] // 4, generator=generator), shape[2:]).to(device)
+    kernel, cubic = named_kernel(_KERNEL).to(device), bicubic_kernel(2).to(device)
+    blur = dinv.physics.BlurFFT(shape[1:], kernel, device=device)
+    shrink = dinv.physics.Downsampling(shape[1:], cubic, 2, device=device)
+    noisy, blurred, small = (
+        t + _SIGMA * torch.randn(t.shape, generator=generator).to(t) for t in (x, blur.A(x), shrink.A(x))
+    )
+
+    drunet = dinv.models.DRUNet(pretrained=None, device=device).eval()
+    gaussian, restoration = (
+        CUNet(name, engine=engine, precision=precision, device=device) for name in ("gaussian", "restoration")
+    )
+    loop = CurvPnP(restoration, tol=0)
+    built = dinv.optim.optim_builder(
+        BlindHQS(tol=0), 6, prior=dinv.optim.PnP(restoration), data_fidelity=dinv.optim.L2()
+    )
+    options: dict[str, Any] = {"precision": precision, "device": device}
+
+    def command(name: str, y: Tensor, *more: str) -> list[str]:
+        for number, image in enumerate((255 * y.clamp(0, 1)).round().byte().cpu().numpy()):
+            write_image(folder / name / f"{number}.tif", image[None])
+        hardware = ["--device", str(device), "--precision", str(precision or "float32").removeprefix("torch.")]
+        files = [str(folder / name), "-o", str(folder / f"{name}-out"), "--overwrite", "--quiet"]
+        return [sys.executable, "-m", "deepinv_curvpnp", name, *files, *hardware, *more]
+
+    def prox(physics: dinv.physics.LinearPhysics, y: Tensor) -> Work:
+        return partial(physics.prox_l2, x, y, 1e3)
+
+    denoiser = ("DRUNet", partial(drunet, noisy, _SIGMA))
+    deblurrer = ("DPIR", partial(peers.dpir, drunet, blurred, blur, _SIGMA))
+    enlarger = ("DPIR", partial(peers.dpir, drunet, small, shrink, _SIGMA))
+    valid, stock_valid = (kind(kernel, device=device) for kind in (Blur, dinv.physics.Blur))
+    cropped, recipe = valid.A(x), DropoutRecipe()
+    dropout = DropoutDeconvolution(replace(recipe, steps=recipe.steps // _SHARE, draws=1), show_progress_bar=False)
+    prior = peers.deep_image_prior(x.shape, 2500 // _SHARE, device)
+    return [
+        Feature("denoise: CUNet", lambda: gaussian(noisy), *denoiser),
+        Feature("denoise: function", partial(denoise, noisy, **options), *denoiser),
+        Feature("denoise: command", command("denoise", noisy)),
+        Feature("deblur: CurvPnP", lambda: loop(blurred, blur), *deblurrer),
+        Feature("deblur: optim_builder", partial(built, blurred, blur), *deblurrer),
+        Feature("deblur: function", partial(deblur, blurred, kernel, **options), *deblurrer),
+        Feature("deblur: command", command("deblur", blurred, "--kernel", _KERNEL)),
+        Feature("x2: CurvPnP", lambda: loop(small, shrink), *enlarger),
+        Feature("x2: optim_builder", partial(built, small, shrink), *enlarger),
+        Feature("x2: function", partial(upscale, small, 2, **options), *enlarger),
+        Feature("x2: command", command("upscale", small, "--factor", "2")),
+        Feature("prox: valid Blur", prox(valid, cropped), "Blur", prox(stock_valid, cropped)),
+        Feature(
+            "prox: Downsampling",
+            prox(Downsampling(shape[1:], cubic, 2, device), small),
+            "Downsampling",
+            prox(shrink, small),
+        ),
+        Feature(
+            "training step",
+            _training(CUNet(precision=precision, device=device), noisy, x),
+            "DRUNet",
+            _training(drunet, noisy, x),
+        ),
+        Feature(
+            f"dropout, 1/{_SHARE} of its steps",
+            lambda: dropout(blurred[:1], blur),
+            "DeepImagePrior",
+            partial(prior, blurred[:1], blur),
+        ),
+    ]
+
+
+def _training(network: torch.nn.Module, y: Tensor, x: Tensor) -> Work:
+    optimiser = torch.optim.Adam(network.parameters(), 1e-6)
+
+    @torch.enable_grad()
+    def step() -> None:
+        F.l1_loss(network.train()(y, _SIGMA), x).backward()
+        optimiser.step()
+        network.eval().zero_grad()
+
+    return step

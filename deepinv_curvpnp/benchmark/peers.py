@@ -1,0 +1,39 @@
+"""The methods that this package is measured against, run from deepinv."""
+
+import time
+
+import deepinv as dinv
+import torch
+from torch import Tensor
+
+from ..optim.total_variation import tv_deconvolve
+from ..physics.convolution import Convolution
+
+_TV_WEIGHTS = (2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 11.0)  # times the noise variance
+
+
+def dpir(denoiser: torch.nn.Module, y: Tensor, physics: dinv.physics.Physics, sigma: float | None = None) -> Tensor:
+    """deepinv's DPIR. Without ``sigma`` it is the paper's DPIR+, which reads the level from patch covariances."""
+    if sigma is None:
+        sigma = dinv.models.PatchCovarianceNoiseEstimator()(y).item()
+    return dinv.optim.DPIR(max(sigma, 1 / 255), denoiser, y.device)(y, physics)
+
+
+def tv_candidates(y: Tensor, operator: Convolution, sigma: float) -> list[Tensor]:
+    """Total-variation deconvolutions over a range of weights, from which the truth picks the best."""
+    return [tv_deconvolve(operator, y, y.new_tensor(weight * sigma**2), steps=300) for weight in _TV_WEIGHTS]
+
+
+def deep_image_prior(shape: torch.Size, steps: int, device: torch.device) -> dinv.models.DeepImagePrior:
+    """deepinv's DeepImagePrior, with the network and rate of its own example."""
+    generator = dinv.models.ConvDecoder(img_size=shape[1:], in_size=(2, 2), channels=64).to(device)
+    return dinv.models.DeepImagePrior(generator, [64, 2, 2], iterations=steps, learning_rate=1e-2)
+
+
+def deep_image_prior_for(seconds: float, shape: torch.Size, y: Tensor, physics: dinv.physics.Physics) -> Tensor:
+    """Its result after as many steps as fit in the time."""
+    probe, steps = deep_image_prior(shape, 1, y.device), 20
+    probe(y, physics)
+    began = time.perf_counter()
+    deep_image_prior(shape, steps, y.device)(y, physics).sum().item()
+    return deep_image_prior(shape, round(seconds * steps / (time.perf_counter() - began)), y.device)(y, physics)

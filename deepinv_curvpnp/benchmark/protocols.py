@@ -1,0 +1,66 @@
+"""How a test problem is made and scored."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import deepinv as dinv
+import torch
+from torch import Tensor
+
+from ..files.kernels import read_kernel
+from ..physics import Downsampling, as_kernel, bicubic_kernel
+from ..physics.convolution import Convolution
+
+_LUMA, _Y = (0.299, 0.587, 0.114), (65.481, 128.553, 24.966)
+
+
+@dataclass(frozen=True)
+class Case:
+    """White noise of ``noise``/255, after a periodic blur and subsampling if there is a ``kernel``."""
+
+    noise: float
+    kernel: str | None = None  #: ``bicubic``, a named kernel, or a file's stem in the folder of kernels.
+    factor: int = 1
+    border: int = 0  #: Pixels left out of the score.
+    grey: bool = False
+
+    @property
+    def name(self) -> str:
+        parts = ["grey" * self.grey, self.kernel, f"x{self.factor}" * (self.factor > 1), f"noise {self.noise:g}"]
+        return ", ".join(filter(None, parts))
+
+    def problem(self, x: Tensor, kernels: Path | None) -> tuple[Tensor, Tensor, dinv.physics.LinearPhysics]:
+        """The truth, the measurement and the physics. The noise is seeded, and neither clipped nor rounded."""
+        x = _weighted(x, _LUMA) if self.grey else x
+        physics, clean = dinv.physics.Denoising(), x
+        if self.kernel:
+            unit = math.lcm(8, self.factor)
+            x, kernel = x[..., : x.shape[-2] // unit * unit, : x.shape[-1] // unit * unit], self.filter(kernels).to(x)
+            physics = Downsampling(x.shape[1:], kernel, self.factor, device=x.device)
+            clean = Convolution(kernel, x.shape[-2:], self.factor).forward(x)
+        noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(0)).to(x)
+        return x, clean + self.noise / 255 * noise, physics
+
+    def filter(self, kernels: Path | None) -> Tensor:
+        """The case's kernel."""
+        assert self.kernel
+        if self.kernel == "bicubic":
+            return bicubic_kernel(self.factor)
+        if ":" in self.kernel:
+            return as_kernel(self.kernel)
+        if kernels is None or not (path := kernels / f"{self.kernel}.npy").is_file():
+            raise FileNotFoundError(f"This table needs a folder of kernels with {self.kernel}.npy.")
+        return as_kernel(read_kernel(path))
+
+
+def scores(result: Tensor, x: Tensor, border: int = 0) -> dict[str, float]:
+    """PSNR and SSIM of the result as an 8-bit file would hold it, and the PSNR of its Y channel."""
+    inside = (..., slice(border, x.shape[-2] - border), slice(border, x.shape[-1] - border))
+    result, x, psnr = ((255 * result.clamp(0, 1)).round() / 255)[inside], x[inside], dinv.metric.PSNR()
+    luma = (_weighted(t, _Y) / 255 if t.shape[1] == 3 else t for t in (result, x))
+    return {"psnr": psnr(result, x).item(), "ssim": dinv.metric.SSIM()(result, x).item(), "y": psnr(*luma).item()}
+
+
+def _weighted(x: Tensor, weights: tuple[float, ...]) -> Tensor:
+    return (x * x.new_tensor(weights).view(-1, 1, 1)).sum(1, keepdim=True) if x.shape[1] == 3 else x

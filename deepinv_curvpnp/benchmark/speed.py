@@ -1,0 +1,115 @@
+"""The table of time and memory."""
+
+import ctypes
+import gc
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+
+import torch
+from tqdm.auto import tqdm
+
+from ..hardware import Precision
+from ..models.engines import EngineName
+from .features import Work, features
+from .table import Row, Table, environment
+
+_ENOUGH_SECONDS = 2.0
+_METHOD = (
+    "Seconds are the median of the calls that fit in 2 s after a first, or the first if it took longer. MB is the peak "
+    "above what was in use before. Commands include starting Python. Peers have random weights and are as shipped."
+)
+
+
+def speed_table(
+    sizes: Sequence[str],
+    batch: int = 1,
+    *,
+    rows: str = "",
+    engine: EngineName = "auto",
+    precision: Precision = None,
+    device: torch.device | str = "cpu",
+    progress: bool = False,
+) -> Table:
+    """Time every feature and its deepinv counterpart, in one run.
+
+    :param sizes: such as ``"512"`` or ``"3000x4000"``.
+    :param rows: only the rows whose name contains this.
+    """
+    device, table = torch.device(device), list[Row]()
+    for size, shape in [(size, _shape(size)) for size in sizes]:
+        peers: dict[int, tuple[float, float | None]] = {}
+        with tempfile.TemporaryDirectory() as folder, torch.no_grad():
+            chosen = [
+                f for f in features((batch, 3, *shape), engine, precision, device, Path(folder)) if rows in f.name
+            ]
+            for feature in tqdm(chosen, leave=False, disable=not progress):
+                seconds, memory = _measure(feature.ours, device)
+                row: Row = {"feature": feature.name, "px": size, "s": f"{seconds:.3g}", "MB": _megabytes(memory)}
+                if feature.peer is not None:
+                    if id(feature.peer) not in peers:
+                        peers[id(feature.peer)] = _measure(feature.peer, device)
+                    theirs, their_memory = peers[id(feature.peer)]
+                    row |= {"peer": feature.peer_name, "its s": f"{theirs:.3g}", "its MB": _megabytes(their_memory)}
+                    row["times faster"] = f"{theirs / seconds:.1f}"
+                table.append(row)
+    if not table:
+        raise ValueError(f"No row of speed has {rows!r} in its name.")
+    kind = str(precision or "float32").removeprefix("torch.")
+    return Table(table, f"Colour, batch {batch}, precision {kind}, engine {engine}. {_METHOD} {environment(device)}")
+
+
+def _shape(size: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)(?:x(\d+))?", size)
+    sides = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if min(sides) < 32 or any(side % 2 for side in sides):
+        raise ValueError(f"A size is an even side from 32, or HEIGHTxWIDTH, not {size!r}.")
+    return sides
+
+
+def _measure(work: Work, device: torch.device) -> tuple[float, float | None]:
+    """Seconds, and peak bytes where the system tells."""
+
+    def timed() -> float:
+        began = time.perf_counter()
+        if isinstance(work, list):
+            subprocess.run(work, check=True)
+        else:
+            work()
+        if device.type != "cpu":
+            torch.accelerator.synchronize(device)
+        return time.perf_counter() - began
+
+    peak = None if isinstance(work, list) else _watch_memory(device)
+    first, memory, times = timed(), peak() if peak else None, list[float]()
+    while (first < _ENOUGH_SECONDS or device.type != "cpu") and sum(times) < _ENOUGH_SECONDS:
+        times.append(timed())
+    return median(times or [first]), memory
+
+
+def _watch_memory(device: torch.device) -> Callable[[], float] | None:
+    gc.collect()
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        start = torch.cuda.memory_allocated(device)
+        return lambda: torch.cuda.max_memory_allocated(device) - start
+    reset, status = Path("/proc/self/clear_refs"), Path("/proc/self/status")
+    if device.type != "cpu" or not reset.exists():
+        return None
+
+    def high_water() -> int:
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # or freed memory would be reused unseen
+        trim(0)
+    reset.write_text("5")
+    before = high_water()
+    return lambda: high_water() - before
+
+
+def _megabytes(size: float | None) -> str:
+    return "" if size is None else f"{size / 1e6:.0f}"
