@@ -44,7 +44,9 @@ def check_level(sigma: float | Tensor) -> None:
     """Refuse a noise level that is negative, not finite, or plainly not on the scale [0, 1]."""
     low, high = check_finite(torch.as_tensor(sigma), "sigma")
     if low < 0 or high > 1:
-        raise ValueError(f"sigma must lie between 0 and the image's whole range, but is {low if low < 0 else high:.4g} of it.")
+        raise ValueError(
+            f"sigma must lie between 0 and the image's whole range, but is {low if low < 0 else high:.4g} of it."
+        )
 
 
 def check_positive(**values: float | None) -> None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from .capture import inversion
+from .capture.denoising import denoise_picture
 from .capture.options import Options, Report
 from .capture.pictures import restore_each
 from .optim import DropoutDeconvolution
@@ -24,18 +25,13 @@ def denoise(y: Tensor, **options: Any) -> Tensor:
     :param options: see :class:`~deepinv_curvpnp.restore.Options`.
     :return: images with the shape, type, units and device of ``y``. Floats are not clipped.
 
+    >>> import torch
     >>> y = 0.5 + 0.05 * torch.randn(1, 3, 64, 64)
     >>> x = denoise(y, report=lambda found: print(f"{found.sigma:.2f}"))
     0.05
     """
     settings = Options(**options)
-
-    def task(image: Tensor, sigma: Tensor | None, kernel: None) -> tuple[Tensor, Report]:
-        network = settings.network("photo", image.device)
-        level = settings.strength * (network.estimate_noise_map(image) if sigma is None else sigma)
-        return network(image, level), Report(level.mean().item(), 1)
-
-    return restore_each(y, task, settings)
+    return restore_each(y, partial(denoise_picture, settings), settings)
 
 
 def deblur(
@@ -53,6 +49,7 @@ def deblur(
     :param linear: undo the sRGB tone curve first, since lenses blur light and not code values.
     :param method: ``"dropout"``, or a :class:`~deepinv_curvpnp.DropoutDeconvolution`, uses no trained weights.
 
+    >>> import torch
     >>> deblur(torch.rand(1, 1, 24, 32), "motion:5,30").shape
     torch.Size([1, 1, 24, 32])
     """
@@ -74,6 +71,7 @@ def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any
     :param kernel: the blur, as in :func:`deblur`, after which the top left pixel of each block was kept. By default
         the reduction was Pillow's bicubic, and the result lines up with Pillow's enlargement.
 
+    >>> import torch
     >>> upscale(torch.rand(1, 3, 7, 5), 3).shape
     torch.Size([1, 3, 21, 15])
     """

@@ -4,6 +4,7 @@ deepinv's tiling cannot keep tiles on a U-Net's sampling grid, nor cut a noise m
 """
 
 import math
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Window(NamedTuple):
         return cls(*((slice(None), slice(None), *pair) for pair in zip(rows, columns, strict=True)))
 
 
-def windows(height: int, width: int, tile: int, halo: int, align: int = 1) -> list[Window]:
+def windows(shape: Sequence[int], tile: int, halo: int, align: int = 1) -> list[Window]:
     """Cover an image with near-equal cores of at most ``tile`` a side, each with ``halo`` pixels of context.
 
     :param align: every core starts on a multiple of it.
@@ -35,7 +36,9 @@ def windows(height: int, width: int, tile: int, halo: int, align: int = 1) -> li
         found = []
         for start in range(0, length, step):
             stop, first = min(start + step, length), max(0, start - halo)
-            found.append((slice(first, min(stop + halo, length)), slice(start - first, stop - first), slice(start, stop)))
+            found.append(
+                (slice(first, min(stop + halo, length)), slice(start - first, stop - first), slice(start, stop))
+            )
         return found
 
-    return [Window.of(rows, columns) for rows, columns in product(spans(height), spans(width))]
+    return [Window.of(rows, columns) for rows, columns in product(spans(shape[-2]), spans(shape[-1]))]

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from torch import Tensor
 
 from ..optim import CurvPnP, DropoutDeconvolution
+from ..optim.data_step import Flaws
 from ..physics import Downsampling
 from ..physics.convolution import Convolution
-from .mismatch import KERNEL_ERROR, effective_level
+from .mismatch import read_grain
 from .options import Options, Report
 from .regions import blown_highlights
 from .units import linear_to_srgb, srgb_to_linear
@@ -42,10 +43,12 @@ def invert(
 
 def by_curvpnp(options: Options, y: Tensor, physics: Downsampling, sigma: Tensor | None) -> tuple[Tensor, Report]:
     """The loop, at a level that covers the capture's other errors as well as its noise."""
+    grain = read_grain(y)
     if sigma is None:
-        sigma = effective_level(y).clamp_min(KERNEL_ERROR if physics.factor == 1 else 0)
+        sigma = grain.level.maximum(grain.floor) if physics.factor == 1 else grain.level
     model = CurvPnP(options.network("restoration", y.device), show_progress_bar=options.progress)
-    solution = model.solve(y, physics, sigma=options.strength * sigma, clipped=blown_highlights(y))
+    flaws = Flaws(blown_highlights(y), grain.dither)
+    solution = model.solve(y, physics, sigma=options.strength * sigma, flaws=flaws)
     return solution.image, Report(solution.sigma_s.item(), int(solution.iterations))
 
 

@@ -1,22 +1,39 @@
-"""The level at which to solve for a real capture, whose error is more than white noise."""
+"""How to solve for a real capture, whose error is more than white noise."""
+
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ..optim.noise import shipped_estimate
 
-#: A measured or guessed kernel is never exact, and its error acts as noise that cannot be seen in the picture.
-KERNEL_ERROR = 2 / 255
-_GREATEST_GAIN = 2.3
+_KERNEL_ERROR = 2 / 255
+_COMPRESSION_ERROR = 3 / 255  # at most
+_GAIN = 0.8  # fully correlated noise does this much more harm
+_ROUNDING = 0.3 / 255  # the white noise of 8 bits; a picture with less has been smoothed or compressed
+_DITHER = 0.7
 
 
-def effective_level(y: Tensor) -> Tensor:
-    """The white noise that would harm an inversion as much as the noise in ``y`` does, of shape (B,).
+class Grain(NamedTuple):
+    """The noise of a batch, each of shape (B,)."""
 
-    Camera and JPEG noise is correlated, so its power sits at the low frequencies that a blur lets through. The
-    ``gaussian`` estimator reads only the white part of it and ``photo`` all of it, so their ratio shows how correlated
-    it is. It counts in the brightness alone: the denoiser tells colour blotches from the scene.
+    #: The white noise that would harm an inversion as much.
+    level: Tensor
+    #: The white noise to add while solving, as a share of the level. The network keeps coloured grain, taking it for
+    #: texture, unless it lies under white noise.
+    dither: Tensor
+    #: The least level to deblur at. An inexact kernel, and what compression removed, act as noise that cannot be seen.
+    floor: Tensor
+
+
+def read_grain(y: Tensor) -> Grain:
+    """Camera and JPEG noise is correlated, so its power sits at the low frequencies that a blur lets through.
+
+    The ``gaussian`` estimator reads only the white part of it and ``photo`` all of it, so their ratio shows how
+    correlated it is.
     """
     level, brightness = shipped_estimate("photo", y), y.mean(1, keepdim=True)
     whole = level if y.shape[1] == 1 else shipped_estimate("photo", brightness)
-    gain = (whole / shipped_estimate("gaussian", brightness)) ** 0.2
-    return level.maximum(gain.clamp_max(_GREATEST_GAIN) * whole)
+    whiteness = shipped_estimate("gaussian", brightness) / whole.clamp_min(_ROUNDING)
+    coloured = (1 - 2 * whiteness).relu()
+    floor = _KERNEL_ERROR + coloured * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
+    return Grain(level * (1 + _GAIN * coloured.sqrt()), _DITHER * coloured, floor)

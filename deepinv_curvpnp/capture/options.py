@@ -32,11 +32,11 @@ class Options:
     sigma: float | Tensor | None = None
     #: A factor on the level, found or given. Above 1 is smoother.
     strength: float = 1.0
-    #: Black and white, or ``"auto"`` to take them from the data. By default (0, 1) for floats and automatic for integers.
+    #: Black and white, or ``"auto"`` to take them from the data. Default: (0, 1) for floats, auto for integers.
     value_range: Span | Literal["auto"] | None = None
     #: Whether the last channel is opacity, which is kept, or enlarged with the picture.
     alpha: bool = False
-    #: A :class:`~deepinv_curvpnp.CUNet` or its ``pretrained``; by default ``"photo"`` to denoise, else ``"restoration"``.
+    #: A ``CUNet``, or the name or path of its weights; default: ``"photo"`` to denoise, else ``"restoration"``.
     weights: CUNet | Source | None = None
     #: The side of the tiles that a large image is processed in. The memory needed grows with its square.
     tile: int | None = 1024

@@ -61,7 +61,9 @@ def restore_each(y: Tensor, task: Task, options: Options, kernel: Tensor | None 
     return out
 
 
-def _within_bars(task: Task, y: Tensor, sigma: Tensor | None, kernel: Tensor | None, factor: int) -> tuple[Tensor, Report]:
+def _within_bars(
+    task: Task, y: Tensor, sigma: Tensor | None, kernel: Tensor | None, factor: int
+) -> tuple[Tensor, Report]:
     """Run ``task`` on the scene alone, and leave any bars around it as they are."""
     inside = inside_bars(y, (1, 1) if kernel is None else kernel.shape)
     if y[inside].shape == y.shape:
@@ -71,7 +73,9 @@ def _within_bars(task: Task, y: Tensor, sigma: Tensor | None, kernel: Tensor | N
     whole = F.interpolate(y, scale_factor=factor)
     whole[..., rows, columns] = x
     margins = (columns.start, whole.shape[-1] - columns.stop, rows.start, whole.shape[-2] - rows.stop)
-    return whole, report._replace(uncertainty=None if report.uncertainty is None else F.pad(report.uncertainty, margins))
+    return whole, report._replace(
+        uncertainty=None if report.uncertainty is None else F.pad(report.uncertainty, margins)
+    )
 
 
 def _span(y: Tensor, options: Options) -> Span:

@@ -46,7 +46,7 @@ def fill_hidden(y: Tensor, visible: Tensor) -> Tensor:
     if visible.all() or not visible.any():
         return y
     filled = y * visible
-    for outer, inner, core in windows(*y.shape[-2:], 1024, 2 * _FILL_REACH):
+    for outer, inner, core in windows(y.shape, 1024, 2 * _FILL_REACH):
         shown = visible[outer][0, 0].cpu().numpy()
         if shown.all() or not shown.any():
             continue

@@ -27,7 +27,9 @@ def run(arguments: Namespace) -> int:
     """Restore this rank's share of the files, going on past any that fails."""
     _check_options(arguments)
     also_read = [Path(name) for name in (arguments.kernel, arguments.weights) if name]
-    jobs = plan(arguments.inputs, arguments.output, arguments.format, arguments.compare, arguments.uncertainty, also_read)
+    jobs = plan(
+        arguments.inputs, arguments.output, arguments.format, arguments.compare, arguments.uncertainty, also_read
+    )
     rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     jobs, failed = jobs[rank::ranks], []
 
@@ -47,7 +49,7 @@ def run(arguments: Namespace) -> int:
                 continue
             _check_job(arguments, job)
             restore, began = worker().restore, time.perf_counter()
-            found = restore(job) | {"seconds": round(time.perf_counter() - began, 3)}
+            found: dict[str, Any] = restore(job) | {"seconds": round(time.perf_counter() - began, 3)}
             levels = ", ".join(f"{level:.3g}" for level in found["sigma"][:8]) + ", ..." * (len(found["sigma"]) > 8)
             _announce(arguments, job, found, f"noise level {levels}, {found['seconds']:.1f} s")
         except _Fatal as error:

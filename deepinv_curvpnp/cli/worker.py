@@ -61,7 +61,10 @@ class Worker:
 
         outputs: list[tuple[Path | None, Any]] = [
             (job.compare, lambda: (_side_by_side(y[:1, colours], x[:1, colours], span), None)),
-            (job.uncertainty, lambda: (torch.cat([r.uncertainty for r in reports if r.uncertainty is not None]).numpy(), None)),
+            (
+                job.uncertainty,
+                lambda: (torch.cat([r.uncertainty for r in reports if r.uncertainty is not None]).numpy(), None),
+            ),
             (job.target, lambda: (x.numpy(), header)),
         ]
         for path, contents in outputs:

@@ -22,7 +22,7 @@ class Format:
 
 _JPEG = Format(("uint8",), (1, 3), ("cmyk",), alpha=False, pages=False, options={"Q": 97, "subsample_mode": "off"})
 _TIFF = Format(
-    ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"),
+    ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32"),
     options={"compression": "deflate", "predictor": "none", "bigtiff": False},
 )
 FORMATS = {

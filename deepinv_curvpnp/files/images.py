@@ -104,7 +104,9 @@ def _open(path: Path) -> tuple[Header, np.ndarray | list[pyvips.Image]]:
         return _open_array(path)
 
     def load(**options: int) -> pyvips.Image:
-        return pyvips.Image.new_from_source(pyvips.Source.new_from_file(os.fsencode(path)), "", fail_on="error", **options)
+        return pyvips.Image.new_from_source(
+            pyvips.Source.new_from_file(os.fsencode(path)), "", fail_on="error", **options
+        )
 
     with _vips_errors("read"):
         image = load()
@@ -115,7 +117,10 @@ def _open(path: Path) -> tuple[Header, np.ndarray | list[pyvips.Image]]:
     if first.coding != "none" or "complex" in first.format:
         raise ValueError(f"Its {first.interpretation} pixels are not supported: convert it to RGB or grey.")
     tags = {name: (first.get_typeof(name), first.get(name)) for name in first.get_fields() if name.startswith(_KEPT)}
-    shape, dtype = (count, first.bands, first.height, first.width), np.dtype(pyvips.vimage.FORMAT_TO_TYPESTR[first.format])
+    shape, dtype = (
+        (count, first.bands, first.height, first.width),
+        np.dtype(pyvips.vimage.FORMAT_TO_TYPESTR[first.format]),
+    )
     return Header(shape, dtype, bool(first.hasalpha()), first.interpretation, (first.xres, first.yres), tags), pages
 
 
@@ -145,6 +150,8 @@ def _to_vips(pixels: np.ndarray, header: Header) -> pyvips.Image:
     image = pyvips.Image.new_from_array(rows).copy(interpretation=interpretation, xres=xres, yres=yres)
     for name, (kind, value) in header.tags.items():
         image.set_type(kind, name, value)
+    if "exif-data" in header.tags:  # which still says how the original was to be turned
+        image.set_type(pyvips.GValue.gint_type, "orientation", 1)
     if pages > 1:
         image.set_type(pyvips.GValue.gint_type, "page-height", height)
     return image
@@ -155,4 +162,6 @@ def _vips_errors(verb: str) -> Iterator[None]:
     try:
         yield
     except pyvips.Error as error:
-        raise ValueError(f"It cannot be {verb} as an image: {' '.join((error.detail or error.message).split())}") from error
+        cause = " ".join((error.detail or error.message).split())
+        cause = cause.replace("samples out of range", "its samples are not supported; save 64-bit data as .npy")
+        raise ValueError(f"It cannot be {verb} as an image: {cause}") from error

@@ -59,6 +59,7 @@ def _read_matlab(path: Path) -> np.ndarray:
 def _parse_text(text: str) -> np.ndarray:
     if "[" in text:  # as MATLAB or Python print a matrix
         text = re.sub(r"\][ \t]*,?|;", "\n", text).replace("[", "")
+    text = re.sub(r'"(-?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", text)  # a decimal comma in a quoted cell
     lines = (re.split("[#%]", line)[0].replace('"', "").replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
     rows = {number: line.strip(" ") for number, line in enumerate(lines, 1) if re.search(r"[^\s,;|]", line)}
     while rows and re.match(r"\W*(?!nan|inf)[^\W\d]", rows[min(rows)], re.IGNORECASE):  # titles and column names

@@ -17,6 +17,10 @@ _BAND = 1 << 20  # values in a band of features
 _STRIP = 1 << 20  # values in a strip of a block's hidden layer
 _CURVATURE_BAND = 1 << 17
 
+# glibc keeps freed memory for reuse only up to twice the largest block that it has freed, with blocks of 32 MB at most.
+# Freeing one that large stops each band's temporaries from going back to the system, and being faulted in again.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
 Band = tuple[slice, slice, slice]
 
 
@@ -86,9 +90,9 @@ def _convolve_band(layer: nn.Conv2d, x: Tensor, band: Band) -> Tensor:
     # torch picks its kernel from the strides, so the band must look like a whole channels-last image.
     source = x[images, :, top + above : bottom - below].permute(0, 2, 3, 1)
     source = source.reshape(-1).view(source.shape).permute(0, 3, 1, 2)
-    if above != below:
-        source, above = F.pad(source, (0, 0, above, below)), 0
-    return F.conv2d(source, layer.weight, None, stride, (above, halo), groups=layer.groups)
+    padding = max(above, below)
+    out = F.conv2d(source, layer.weight, None, stride, (padding, halo), groups=layer.groups)
+    return out[:, :, padding - above : out.shape[2] - padding + below]
 
 
 def _empty(batch: int, channels: int, height: int, width: int, dtype: torch.dtype) -> Tensor:

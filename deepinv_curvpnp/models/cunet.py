@@ -99,7 +99,7 @@ class CUNet(dinv.models.Denoiser):
     def forward(self, x: Tensor, sigma: Level | None = None, **kwargs: Any) -> Tensor:
         """Denoise ``x``.
 
-        :param sigma: the noise level as a number, one value an image, or a (B, 1, H, W) map. By default it is estimated.
+        :param sigma: the noise level as a number, one value an image, or a (B, 1, H, W) map; by default estimated.
         """
         check_shape(x)
         if sigma is None:
@@ -181,7 +181,7 @@ class CUNet(dinv.models.Denoiser):
         x, dtype = inputs[0], network.head.weight.dtype
         reduced = reduced_dtype(self.precision, x.device)
         with torch.autocast(x.device.type, reduced) if reduced else nullcontext():
-            prepared = (tensor.to(dtype).contiguous(memory_format=torch.channels_last) for tensor in inputs)
+            prepared = (tensor.to(dtype).movedim(1, -1).contiguous().movedim(-1, 1) for tensor in inputs)
             return [out.to(x.dtype) for out in engines.run(network, self._engine(x), *prepared)]
 
     def _estimate(self, padded: Tensor) -> tuple[Tensor, Tensor]:
@@ -222,7 +222,7 @@ class CUNet(dinv.models.Denoiser):
     def _by_tiles(self, function: Callable[..., Tensor], x: Tensor, *others: Tensor, bar: bool = False) -> Tensor:
         assert self.tile is not None
         out = None
-        tiles = windows(x.shape[-2], x.shape[-1], self.tile, _HALO, STRIDE)
+        tiles = windows(x.shape, self.tile, _HALO, STRIDE)
         for window in tqdm(tiles, unit="tile", leave=False, disable=not bar):
             part = function(*(tensor[window.outer] for tensor in (x, *others)))
             if out is None:

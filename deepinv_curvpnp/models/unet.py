@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from .layers import CSAM, Block, Engine, convolution
@@ -48,7 +49,9 @@ class UNet(nn.Module):
         self.encoders = nn.ModuleList(map(stage, range(3)))
         self.downs = nn.ModuleList(convolution(fine, coarse, 2, stride=2) for fine, coarse in pairwise(widths))
         self.body = stage(3)
-        self.ups = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2, bias=False) for fine, coarse in pairwise(widths))
+        self.ups = nn.ModuleList(
+            nn.ConvTranspose2d(coarse, fine, 2, 2, bias=False) for fine, coarse in pairwise(widths)
+        )
         self.decoders = nn.ModuleList(map(stage, range(3)))
         self.tail = convolution(widths[0], outputs, 3)
         self.attention = CSAM(widths[0], outputs) if attention else None
@@ -62,7 +65,7 @@ class UNet(nn.Module):
                 features = engine.block(block, features)
             return features
 
-        features, skips, extras = engine.convolve(self.head, inputs), [], []
+        features, skips, extras = self._enter(engine, inputs), list[Tensor](), list[Tensor]()
         for encoder, down in zip(self.encoders, self.downs, strict=True):
             skips.append(run(encoder, features))
             features = engine.convolve(down, skips[-1])
@@ -72,3 +75,11 @@ class UNet(nn.Module):
         for up, decoder in zip(reversed(self.ups), reversed(self.decoders), strict=True):
             features = run(decoder, engine.merge(up, features, skips.pop()))
         return engine.convolve(self.tail, features), *extras
+
+    def _enter(self, engine: Engine, inputs: Tensor) -> Tensor:
+        """The head, in the inputs' own precision: bfloat16 would round an image by as much as weak noise."""
+        device = inputs.device.type
+        if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
+            return engine.convolve(self.head, inputs)
+        with torch.autocast(device, enabled=False):
+            return engine.convolve(self.head, inputs).to(torch.get_autocast_dtype(device))

@@ -1,5 +1,6 @@
 """The whole method as one deepinv reconstructor."""
 
+import os
 from typing import Any, NamedTuple
 
 import deepinv as dinv
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from ..checks import check_finite
 from ..models import CUNet
+from .data_step import Flaws
 from .hqs import BlindHQS, State
 from .noise import NoiseEstimator
 from .schedules import ScheduleName, choose_schedule
@@ -31,7 +33,8 @@ class CurvPnP(dinv.optim.BaseOptim):
     keywords of a call. With ``compute_metrics=True`` the metrics include ``sigma_k``.
 
     :param denoiser: any deepinv denoiser, or the name or path of C-UNet weights.
-    :param max_iter: the most iterations: by default 6 for the learned schedule (5 to super-resolve), 8 annealed, 15 for the paper's.
+    :param max_iter: the most iterations: by default 6 for the learned schedule (5 to super-resolve),
+        8 annealed, 15 for the paper's.
     :param unfold: make the result differentiable, with a trainable factor on lambda.
 
     >>> from deepinv_curvpnp.physics import Downsampling
@@ -43,7 +46,7 @@ class CurvPnP(dinv.optim.BaseOptim):
 
     def __init__(
         self,
-        denoiser: torch.nn.Module | str = "restoration",
+        denoiser: torch.nn.Module | str | os.PathLike[str] = "restoration",
         schedule: ScheduleName | None = None,
         *,
         max_iter: int | None = None,
@@ -57,9 +60,16 @@ class CurvPnP(dinv.optim.BaseOptim):
         show_progress_bar: bool = False,
         device: torch.device | str | None = None,
     ) -> None:
-        denoiser = denoiser if callable(denoiser) else CUNet(denoiser)
+        denoiser = CUNet(denoiser) if isinstance(denoiser, str | os.PathLike) else denoiser
         iterator = BlindHQS(
-            schedule, lam=lam, sigma_0=sigma_0, rho=rho, steps=max_iter, tol=tol, sigma=sigma, noise_estimator=noise_estimator
+            schedule,
+            lam=lam,
+            sigma_0=sigma_0,
+            rho=rho,
+            steps=max_iter,
+            tol=tol,
+            sigma=sigma,
+            noise_estimator=noise_estimator,
         )
         default = choose_schedule(schedule, denoiser)
         super().__init__(
@@ -99,12 +109,12 @@ class CurvPnP(dinv.optim.BaseOptim):
         physics: dinv.physics.Physics,
         init: Any = None,
         sigma: float | Tensor | None = None,
-        clipped: Tensor | None = None,
+        flaws: Flaws | None = None,
         **kwargs: Any,
     ) -> tuple[Solution, Any]:
         def begin(y: Tensor, physics: dinv.physics.Physics) -> State:
             given = None if init is None else self.init_iterate_fn(y, physics, init)["est"][0]
-            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, sigma, clipped)
+            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, sigma, flaws)
 
         with torch.set_grad_enabled(self.unfold and torch.is_grad_enabled()):
             X, metrics = self.fixed_point(y, physics, init=begin, **kwargs)

@@ -3,6 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import deepinv as dinv
 import torch
@@ -13,12 +15,20 @@ from ..checks import check_finite, check_image
 from ..physics.convolution import Convolution, extend
 from ..physics.kernels import check_fits, check_kernel
 from ..tiling import Index
+from .noise import shipped_estimate
 from .total_variation import tv_deconvolve
 
-_OPEN_STEPS, _OTHER_STEPS = 6, 40  # of conjugate gradients, whose preconditioner suits open borders best
+_OPEN_STEPS, _OTHER_STEPS = 5, 40  # of conjugate gradients, whose preconditioner suits open borders best
 _TV_STEPS, _TV_STEPS_CLIPPED = 40, 100
 _LARGEST_WHOLE = 2048**2  # pixels of x; a larger open-bordered image is solved in windows
 _WINDOW, _CONTEXT = 1024, 96
+
+
+class Flaws(NamedTuple):
+    """How a photograph departs from a convolution with valid padding and white noise."""
+
+    clipped: Tensor | None = None  #: The samples of ``y`` that only bound ``A x`` from below.
+    dither: float | Tensor = 0.0  #: New white noise to add to ``y`` at each step, as a share of its level.
 
 
 class DataStep(ABC):
@@ -33,25 +43,20 @@ class DataStep(ABC):
     def start(self, sigma_s: Tensor) -> Tensor:
         """A first estimate of the image."""
 
-    def glare(self, v: Tensor) -> Tensor | None:
-        """The light in ``v`` that is brighter than white, if ``y`` was clipped."""
-        return None
+    def add_glare(self, x: Tensor, v: Tensor, weight: float | Tensor) -> Tensor:
+        """Where ``y`` was clipped, add ``weight`` times the light in ``v`` that is brighter than white to ``x``."""
+        return x
 
     @abstractmethod
     def __call__(self, v: Tensor, alpha: Tensor, sigma_s: Tensor, k: int) -> Tensor: ...
 
 
-def make_data_step(y: Tensor, physics: dinv.physics.Physics, clipped: Tensor | None = None) -> DataStep:
-    """Check ``y`` and the physics, and prepare their data step.
-
-    :param clipped: for a convolution, the samples of ``y`` that only bound ``A x`` from below.
-    """
+def make_data_step(y: Tensor, physics: dinv.physics.Physics, flaws: Flaws | None = None) -> DataStep:
+    """Check ``y`` and the physics, and prepare their data step."""
     if not isinstance(physics, dinv.physics.LinearPhysics):
         raise TypeError(f"The data step needs a deepinv LinearPhysics, not {type(physics).__name__}.")
     if Convolution.describes(physics):
-        return ConvolutionStep(*checked_convolution(y, physics), clipped)
-    if clipped is not None:
-        raise ValueError("`clipped` applies only to blur and downsampling.")
+        return ConvolutionStep(*checked_convolution(y, physics), flaws or Flaws())
     return ProximalStep(y, physics)
 
 
@@ -96,9 +101,9 @@ class ProximalStep(DataStep):
 class ConvolutionStep(DataStep):
     """Blur and downsampling, deepinv's own included, through :class:`Convolution`."""
 
-    def __init__(self, y: Tensor, operator: Convolution, clipped: Tensor | None) -> None:
+    def __init__(self, y: Tensor, operator: Convolution, flaws: Flaws) -> None:
         self.y, self.operator, self.factor = y, operator, operator.factor
-        self.clipped = None if clipped is None else clipped.to(y.device).expand_as(y)
+        self.clipped, self.dither = flaws.clipped, torch.as_tensor(flaws.dither).to(y).reshape(-1, 1, 1, 1)
         self._parts = {(*operator.shape, operator.padding): operator}
         self._noise: dict[tuple[int, ...], Tensor] = {}
 
@@ -116,8 +121,8 @@ class ConvolutionStep(DataStep):
         x = self._piecewise(opened, solve)
         return x if whole.padding == "valid" else opened.frame(x)
 
-    def glare(self, v: Tensor) -> Tensor | None:
-        return None if self.clipped is None else (v - 1).relu_()
+    def add_glare(self, x: Tensor, v: Tensor, weight: float | Tensor) -> Tensor:
+        return x if self.clipped is None else v.clamp_min(1).sub_(1).mul_(weight).add_(x)
 
     def __call__(self, v: Tensor, alpha: Tensor, sigma_s: Tensor, k: int) -> Tensor:
         def solve(part: Convolution, y: Tensor, clipped: Tensor | None, window: Index) -> Tensor:
@@ -129,11 +134,14 @@ class ConvolutionStep(DataStep):
                 return x
             # The networks expect even noise, and what was not seen has none: add what noise there would have caused.
             unseen = 1 - extend(torch.ones_like(y[:1, :1]) if seen is None else seen.to(y), part.grid)
-            return x + part.periodic_response(sigma_s * unseen * self._white_noise(part.grid, k), alpha)
+            level = (unseen * self._white_level.minimum(sigma_s)).hypot(self.dither * sigma_s)
+            return x + part.periodic_response(level * self._white_noise(part.grid, k), alpha)
 
         return self._piecewise(self.operator, solve)
 
-    def _piecewise(self, whole: Convolution, solve: Callable[[Convolution, Tensor, Tensor | None, Index], Tensor]) -> Tensor:
+    def _piecewise(
+        self, whole: Convolution, solve: Callable[[Convolution, Tensor, Tensor | None, Index], Tensor]
+    ) -> Tensor:
         if whole.padding != "valid" or math.prod(whole.shape) <= _LARGEST_WHOLE:
             return solve(whole, self.y, self.clipped, (slice(None),) * 4)
         x = self.y.new_empty(*self.y.shape[:2], *whole.shape)
@@ -146,6 +154,11 @@ class ConvolutionStep(DataStep):
         if (key := (*shape, "valid")) not in self._parts:
             self._parts[key] = Convolution(self.operator.kernel, shape, self.factor, "valid")
         return self._parts[key]
+
+    @cached_property
+    def _white_level(self) -> Tensor:
+        """The white noise that is really in ``y``. With more than that in the margin, the denoiser would leave some."""
+        return shipped_estimate("gaussian", self.y.detach()).view(-1, 1, 1, 1)
 
     def _white_noise(self, grid: tuple[int, ...], k: int) -> Tensor:
         """The same for every image and on every device, and another at each iteration."""

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..checks import check_positive
 from ..models import CUNet
-from .data_step import DataStep, make_data_step
+from .data_step import DataStep, Flaws, make_data_step
 from .noise import LEAST_SIGMA, NoiseEstimator, per_image, shipped_estimate
 from .schedules import Schedule, ScheduleName, choose_schedule, learned_constants
 from .symmetry import turn, turn_back
@@ -29,18 +29,19 @@ class _Run:
 
 
 class BlindHQS(dinv.optim.OptimIterator):
-    r"""Half-quadratic splitting that estimates the noise of the measurement, and the error of each iterate.
+    """Half-quadratic splitting that estimates the noise of the measurement, and the error of each iterate.
 
-    .. math::
-        x_{k+1} = \arg\min_x \|Ax - y\|^2 + \lambda \frac{\sigma_s^2}{\sigma_k^2} \|x - v_k\|^2, \qquad
-        v_{k+1} = D(x_{k+1}, \rho \, \sigma_{k+1})
+    ::
+
+        x = argmin |A x - y|^2 + lam (sigma_s / sigma_k)^2 |x - v|^2
+        sigma_k = estimate(x)
+        v = denoise(x, rho sigma_k)
 
     Use it with ``prior=PnP(denoiser)`` and ``data_fidelity=L2()``. ``params_algo["lambda"]`` multiplies ``lam``;
     ``stepsize`` and ``g_param`` are unused. Beside ``est``, the iterate holds ``sigma_s`` (B,), ``sigma_k`` (B, K) and
     ``iterations`` (B,). Each image stops on its own, and then costs no more denoiser calls.
 
-    A call also takes ``sigma``; ``stop_on``, the ground truth, to stop when the PSNR falls as the paper does; and
-    ``clipped``, a boolean mask of the samples of a blurred ``y`` that were cut off at white.
+    A call also takes ``sigma``, and ``stop_on``: the ground truth, to stop when the PSNR falls as the paper does.
 
     :param schedule: ``"learned"``, the default for weights trained in the loop; ``"annealed"``, the default for any
         other denoiser; or ``"paper"``.
@@ -50,7 +51,8 @@ class BlindHQS(dinv.optim.OptimIterator):
     :param steps: replaces the schedule's number of iterations.
     :param tol: stop an image when its relative change falls below this; 0 never stops early.
     :param sigma: the noise level of ``y``, if known: a number, or one value an image.
-    :param noise_estimator: maps ``y`` to its levels, (B,). By default the estimator of the ``photo`` weights.
+    :param noise_estimator: maps ``y`` to its levels, (B,). By default the estimator of the ``photo`` weights or,
+        in the paper's schedule, the denoiser's own.
     :param keep_init: start from the optimiser's initial iterate, in place of an interpolation of ``y``.
 
     >>> from deepinv_curvpnp.physics import Blur, named_kernel
@@ -93,13 +95,13 @@ class BlindHQS(dinv.optim.OptimIterator):
         *,
         sigma: float | Tensor | None = None,
         stop_on: Tensor | None = None,
-        clipped: Tensor | None = None,
+        flaws: Flaws | None = None,
         **kwargs: Any,
     ) -> State:
         """One data step and one denoiser call, on the images that have not stopped."""
         if "run" not in X:
             _check_setup(X, cur_data_fidelity, cur_prior)
-            X = self.begin(y, physics, cur_prior.denoiser, X["est"][0] if self.keep_init else None, sigma, clipped)
+            X = self.begin(y, physics, cur_prior.denoiser, X["est"][0] if self.keep_init else None, sigma, flaws)
         run: _Run = X["run"]
         if torch.is_grad_enabled() and not run.tracks_gradients:
             raise ValueError(_LOST_STATE)
@@ -117,8 +119,7 @@ class BlindHQS(dinv.optim.OptimIterator):
         with torch.autocast(v.device.type, enabled=False):
             x = run.data_step(v, cur_params["lambda"] * schedule.lam * (sigma_s / trust).square(), sigma_s, k)
         # A lamp can be many times brighter than white, which no denoiser has seen: it goes around the denoiser.
-        if (glare := run.data_step.glare(v)) is not None:
-            x = x - glare
+        x = run.data_step.add_glare(x, v, -1)
         symmetry = k if schedule.flips else 0
         if chosen is None or len(chosen) == len(v):
             new, level = _denoise(cur_prior, x, lambda e: schedule.strength(trust, e), symmetry)
@@ -126,8 +127,7 @@ class BlindHQS(dinv.optim.OptimIterator):
             new, level = _denoise(cur_prior, x[chosen], lambda e: schedule.strength(trust[chosen], e), symmetry)
             new, level = v.index_copy(0, chosen, new), previous.index_copy(0, chosen, level)
 
-        if glare is not None:
-            new = torch.addcmul(new, glare, active.view_as(sigma_s).to(glare))
+        new = run.data_step.add_glare(new, v, active.view_as(sigma_s))
 
         iterations = X["iterations"] + active
         if stop_on is not None and k:
@@ -145,11 +145,11 @@ class BlindHQS(dinv.optim.OptimIterator):
         denoiser: object,
         init: Tensor | None = None,
         sigma: float | Tensor | None = None,
-        clipped: Tensor | None = None,
+        flaws: Flaws | None = None,
     ) -> State:
         """Check the problem, and return the state before the first iteration."""
-        step = make_data_step(y, physics, clipped)
-        sigma_s = per_image(self._level(step, physics, sigma), step.y).clamp_min(LEAST_SIGMA).flatten()
+        step = make_data_step(y, physics, flaws)
+        sigma_s = per_image(self._level(step, physics, denoiser, sigma), step.y).clamp_min(LEAST_SIGMA).flatten()
         with torch.autocast(y.device.type, enabled=False):
             v = step.start(sigma_s.view(-1, 1, 1, 1)) if init is None else init.to(sigma_s.dtype)
         schedule = choose_schedule(self.schedule, denoiser, step.factor, **self.overrides)
@@ -163,7 +163,9 @@ class BlindHQS(dinv.optim.OptimIterator):
             "iterations": torch.zeros_like(sigma_s, dtype=torch.long),
         }
 
-    def _level(self, step: DataStep, physics: dinv.physics.Physics, sigma: float | Tensor | None) -> float | Tensor:
+    def _level(
+        self, step: DataStep, physics: dinv.physics.Physics, denoiser: object, sigma: float | Tensor | None
+    ) -> float | Tensor:
         for known in (sigma, self.sigma):
             if known is not None:
                 return known
@@ -174,6 +176,8 @@ class BlindHQS(dinv.optim.OptimIterator):
                 f"The noise level cannot be estimated from a measurement by {type(physics).__name__}: "
                 "give it as sigma=... (0 for none)."
             )
+        if self.schedule == "paper" and isinstance(denoiser, CUNet) and not learned_constants(denoiser):
+            return denoiser.estimate_noise(step.y.detach())
         return shipped_estimate("photo", step.y.detach())
 
 

@@ -17,7 +17,12 @@ class MuonAdam(torch.optim.Optimizer):
     """
 
     def __init__(
-        self, matrices: Sequence[Tensor], others: Iterable[Tensor], lr: float, momentum: float, decay: tuple[float, float]
+        self,
+        matrices: Sequence[Tensor],
+        others: Iterable[Tensor],
+        lr: float,
+        momentum: float,
+        decay: tuple[float, float],
     ) -> None:
         super().__init__([{"params": list(matrices)}, {"params": list(others)}], {"lr": lr})
         self._views = [weight.detach().permute(0, 2, 3, 1).view(len(weight), -1) for weight in matrices]

@@ -174,7 +174,7 @@ class Convolution:
             stop = length if core.stop == samples else core.stop * self.factor + taps // 2
             return slice(first, last), slice(start - first, stop - first), slice(start, stop)
 
-        parts = windows(self.measured[0], self.measured[1], tile // self.factor, halo // self.factor)
+        parts = windows(self.measured, tile // self.factor, halo // self.factor)
         return [(y.outer, Window.of(*(fine(y.outer[axis], y.core[axis], axis) for axis in (-2, -1)))) for y in parts]
 
     def _spread(self, y: Tensor, shape: Sequence[int]) -> Tensor:

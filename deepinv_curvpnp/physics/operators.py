@@ -12,7 +12,7 @@ from .kernels import bicubic_kernel
 
 class _StableProx:
     def prox_l2(self, z: Tensor | float | None, y: Tensor, gamma: float | Tensor, **kwargs: Any) -> Tensor:
-        r"""Minimise :math:`\frac{\gamma}{2} \|Ax - y\|^2 + \frac{1}{2} \|x - z\|^2`.
+        """Minimise ``gamma |A x - y|^2 + |x - z|^2``.
 
         Circular padding has a closed form; the others use conjugate gradients preconditioned by it.
 

@@ -62,7 +62,8 @@ class Crops(torch.utils.data.Dataset[dict[str, Tensor]]):
         top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
         kept = slice(None) if channels == self.channels else slice(first := rng.integers(channels), first + 1)
         crop = to_unit(image[None, kept, top : top + side, left : left + side], span)
-        crop = F.interpolate(crop, self.patch, mode="bicubic", antialias=True) if side > self.patch else crop
+        if side > self.patch:
+            crop = F.interpolate(crop, self.patch, mode="bicubic", antialias=True).clamp_(crop.min(), crop.max())
         return turn(crop, int(rng.integers(8)))[0].expand(self.channels, -1, -1)
 
 
@@ -83,4 +84,4 @@ def augment(x: Tensor, soft: float) -> Tensor:
     x = sometimes(0.4, (x ** log_uniform(x, 0.7, 1.4) * uniform(x, 0.75, 1.05)).clamp_max(1), x)
     if x.shape[1] == len(_LUMA):
         x = sometimes(0.18, (x * x.new_tensor(_LUMA).view(-1, 1, 1)).sum(1, keepdim=True), x)
-    return sometimes(soft, smooth(x, log_uniform(x, 0.4, 2.0)), x)
+    return sometimes(soft, smooth(x, log_uniform(x, 0.4, 2.0)).clamp(0, 1), x)

@@ -32,7 +32,9 @@ class ImageFiles(torch.utils.data.Dataset[Tensor]):
                 header = read_header(path)
                 header.check_size()
                 if min(header.shape[2:]) < least:
-                    raise ValueError(f"It is {header.shape[2]}x{header.shape[3]}, and {least} pixels a side are needed.")
+                    raise ValueError(
+                        f"It is {header.shape[2]}x{header.shape[3]}, and {least} pixels a side are needed."
+                    )
             except (ValueError, OSError) as error:
                 warnings.warn(f"Skipping {path}: {error}", stacklevel=2)
                 continue

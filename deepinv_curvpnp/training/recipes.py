@@ -64,7 +64,15 @@ RECIPES = {
             told=True,
             soft=0.06,
         ),
-        Recipe(name="photo", stages=(Stage(1, 160, 24),), steps=7_850, lr=1e-3, noise=CameraNoise, soft=0.5, start="gaussian"),
+        Recipe(
+            name="photo",
+            stages=(Stage(1, 160, 24),),
+            steps=7_850,
+            lr=1e-3,
+            noise=CameraNoise,
+            soft=0.5,
+            start="gaussian",
+        ),
         Recipe(
             name="restoration",
             stages=(Stage(0.75, 144, 20), Stage(0.25, 192, 14)),

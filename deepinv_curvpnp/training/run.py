@@ -55,7 +55,7 @@ def train(
     """Train a C-UNet on clean images, and return it. Under torchrun the processes train one network together.
 
     :param images: a folder, or a dataset of (C, H, W) tensors on [0, 1].
-    :param output: a folder for ``weights.safetensors``, ``checkpoint.pt`` and the curves. By default nothing is written.
+    :param output: a folder for ``weights.safetensors``, ``checkpoint.pt`` and the curves. By default none is written.
     :param recipe: ``"gaussian"``, ``"photo"``, ``"restoration"``, ``"paper"``, or a :class:`Recipe`.
     :param start: weights to fine-tune, as for ``CUNet(pretrained=)``.
     :param size: of a new network; with ``level_map`` and ``curvature_map``, as for :class:`~deepinv_curvpnp.CUNet`.
@@ -81,9 +81,17 @@ def train(
     start = start or (None if new else plan.start)
     plan = _fitted(plan, device, bool(start), noise, steps, patch, batch, lr)
 
-    with process_group(device) as rank, torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+    with (
+        process_group(device) as rank,
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        torch.enable_grad(),
+    ):
         torch.manual_seed(seed)
-        network = CUNet(start) if start else CUNet(None, size=size or plan.size, level_map=level_map, curvature_map=curvature_map)
+        network = (
+            CUNet(start)
+            if start
+            else CUNet(None, size=size or plan.size, level_map=level_map, curvature_map=curvature_map)
+        )
         crops, held_out = _split(images, validation, plan, network.channels, seed)
         settings = {"recipe": plan.name, "steps": plan.steps, "minutes": minutes, "lr": plan.lr, "seed": seed}
         settings |= {"stages": [[stage.patch, stage.batch] for stage in plan.stages], "images": len(crops.among)}
@@ -142,7 +150,13 @@ def _split(images: Any, validation: Any, recipe: Recipe, channels: int, seed: in
 
 
 def _trainer(
-    network: CUNet, recipe: Recipe, fresh: bool, crops: Crops, precision: Precision, device: torch.device, progress: bool
+    network: CUNet,
+    recipe: Recipe,
+    fresh: bool,
+    crops: Crops,
+    precision: Precision,
+    device: torch.device,
+    progress: bool,
 ) -> RecipeTrainer:
     matrices = condition(network, fresh) if recipe.muon else []
     model = (BlindDenoising(network, recipe.told) if recipe.noise else UnrolledLoop(network)).to(device)
@@ -155,7 +169,9 @@ def _trainer(
         return RecipeTrainer(
             model,
             physics=None,
-            optimizer=MuonAdam(matrices, others, recipe.lr, 0.95, (0.04, 0.003)) if matrices else torch.optim.Adam(others),
+            optimizer=MuonAdam(matrices, others, recipe.lr, 0.95, (0.04, 0.003))
+            if matrices
+            else torch.optim.Adam(others),
             train_dataloader=DataLoader(crops),
             losses=recipe.stages[0].loss(),
             compute_train_metrics=False,

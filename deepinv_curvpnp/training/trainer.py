@@ -49,7 +49,8 @@ class RecipeTrainer(dinv.Trainer):
 
     def fit(self, checkpoint: dict[str, Any] | None = None) -> None:
         """Train until the budget is spent, from the start or from a checkpoint."""
-        self.core: BlindDenoising = self.model
+        assert isinstance(self.model, BlindDenoising)
+        self.core = self.model
         self.rank, self.ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.setup_train()
         self._failures, self._losses = 0, list[float]()
@@ -99,7 +100,9 @@ class RecipeTrainer(dinv.Trainer):
             for index, clean in enumerate(self.validation):
                 torch.manual_seed(index)
                 x, y, physics = self.degrade(clean.to(self.device))
-                scores.append([psnr(t, x).item() if t.shape == x.shape else math.nan for t in (self.core(y, physics), y)])
+                scores.append(
+                    [psnr(t, x).item() if t.shape == x.shape else math.nan for t in (self.core(y, physics), y)]
+                )
         result, measurement = torch.tensor(scores).T
         return result.mean().item(), measurement.nanmean().item()
 
@@ -110,14 +113,18 @@ class RecipeTrainer(dinv.Trainer):
         self._enter(stage)
         while self.progress < end:
             for group in self.optimizer.param_groups:
-                group["lr"] = self.recipe.lr * stage.rate(self.done, self.progress, (self.progress - start) / stage.share)
+                group["lr"] = self.recipe.lr * stage.rate(
+                    self.done, self.progress, (self.progress - start) / stage.share
+                )
             torch.manual_seed(int(np.random.SeedSequence([self.seed, self.done, self.rank]).generate_state(1)[0]))
             self.reset_metrics()
             self.step(0, bar, train_ite=self.done)
             if not self._failures:
                 self._losses.append(float(self.logs_total_loss_train.avg))
             self.done, self.elapsed = self.done + 1, self._clock()
-            due = self.elapsed - self._saved[0] > _CHECKPOINT_SECONDS or self.progress - self._saved[1] > 1 / _CHECKPOINTS
+            due = (
+                self.elapsed - self._saved[0] > _CHECKPOINT_SECONDS or self.progress - self._saved[1] > 1 / _CHECKPOINTS
+            )
             if (due or self.progress >= end) and not self._failures:
                 self._checkpoint(bar)
             bar.update(self.progress - bar.n)
@@ -126,10 +133,12 @@ class RecipeTrainer(dinv.Trainer):
         network = self.core.network
         network.estimator.requires_grad_(stage.trains != "denoiser")
         network.denoiser.requires_grad_(stage.trains != "estimator")
-        self.core.estimator_only, self.losses, self.crops.patch = stage.trains == "estimator", [stage.loss()], stage.patch
-        self.model = self.core
-        if self.ranks > 1:
-            self.model = nn.parallel.DistributedDataParallel(self.core)
+        self.core.estimator_only, self.losses, self.crops.patch = (
+            stage.trains == "estimator",
+            [stage.loss()],
+            stage.patch,
+        )
+        self.model: nn.Module = nn.parallel.DistributedDataParallel(self.core) if self.ranks > 1 else self.core
         firsts = ((step * self.ranks + self.rank) << 20 for step in count(self.done))
         loader = DataLoader(
             self.crops,
@@ -157,7 +166,9 @@ class RecipeTrainer(dinv.Trainer):
         psnr, input_psnr = self.validate()
         if not math.isfinite(psnr):
             return
-        self.history.append({"step": self.done, "seconds": self.elapsed, "loss": loss, "psnr": psnr, "input_psnr": input_psnr})
+        self.history.append(
+            {"step": self.done, "seconds": self.elapsed, "loss": loss, "psnr": psnr, "input_psnr": input_psnr}
+        )
         bar.set_postfix_str(f"step {self.done}, loss {loss:.4g}, validation {psnr:.2f} dB")
         if self.record:
             counters = {"done": self.done, "elapsed": self.elapsed, "history": self.history, "settings": self.settings}

@@ -24,7 +24,7 @@ class Posterior(NamedTuple):
     """What the network's draws say of a batch."""
 
     mean: Tensor  #: The result.
-    uncertainty: Tensor  #: Their standard deviation at each pixel. It ranks the error, and is smaller than it.
+    uncertainty: Tensor  #: Their spread at each pixel, under new noise too. It ranks the error, and is smaller.
     sigma: Tensor  #: The noise level, of shape (B,).
     steps: Tensor  #: The steps that each image took, (B,).
 
@@ -67,7 +67,13 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         if fill not in get_args(Fill):
             raise ValueError(f"fill must be one of {get_args(Fill)}, not {fill!r}.")
         self.recipe = PRESETS[preset] if isinstance(preset, str) else preset
-        self.sigma, self.steps, self.fill, self.seed, self.show_progress_bar = sigma, steps, fill, seed, show_progress_bar
+        self.sigma, self.steps, self.fill, self.seed, self.show_progress_bar = (
+            sigma,
+            steps,
+            fill,
+            seed,
+            show_progress_bar,
+        )
 
     def forward(
         self, y: Tensor, physics: dinv.physics.Physics, sigma: float | Tensor | None = None, **kwargs: Any
@@ -101,7 +107,15 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         recipe = self.recipe
         # A kernel's gain would otherwise change what the inverses' weights and the noise mean.
         gain = kernel.sum((2, 3), keepdim=True)
-        fit = Fit(y / gain, kernel / gain, padding == "circular", sigma / abs(float(gain.mean())), recipe, self.fill, self.seed)
+        fit = Fit(
+            y / gain,
+            kernel / gain,
+            padding == "circular",
+            sigma / abs(float(gain.mean())),
+            recipe,
+            self.fill,
+            self.seed,
+        )
         share = 1.0 if recipe.published else min(1.0, max(0.5, math.sqrt(y.shape[-2:].numel()) / recipe.crop))
         steps = self.steps or round(share * recipe.steps)
         large = y.shape[-2:].numel() >= _LARGE or steps > 10_000
@@ -116,4 +130,8 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
             taken = fit.train(steps, bar)
             mean, spread = fit.sample(bar)
         # Any padding is one possible scene beyond the border, so the valid model covers it.
-        return (mean, spread, taken) if padding == "valid" else (fit.operator.frame(mean), fit.operator.frame(spread), taken)
+        return (
+            (mean, spread, taken)
+            if padding == "valid"
+            else (fit.operator.frame(mean), fit.operator.frame(spread), taken)
+        )

@@ -1,6 +1,6 @@
 """Fitting the network to one image, and sampling from it."""
 
-from functools import cache
+from functools import cache, reduce
 
 import torch
 import torch.nn.functional as F
@@ -40,14 +40,16 @@ class Fit:
         self.alphas = y.new_tensor(recipe.inverses).view(-1, 1, 1, 1) * (sigma**2 + _FILL_ERROR**2) * 0.9
         channels = y.shape[1]
         self.network = DropoutUNet(channels * max(1, len(recipe.inverses)), channels, recipe, self.generator).to(y)
-        self._operator_for = cache(lambda shape: Convolution(kernel, shape, 1, "circular" if self.periodic else "valid"))
+        self._operator_for = cache(
+            lambda shape: Convolution(kernel, shape, 1, "circular" if self.periodic else "valid")
+        )
         self.operator = self._operator_seeing(y)
         self.tiles = self.operator.windows(2 * self.side, _CONTEXT + max(kernel.shape[-2:]))
 
     @property
     def sampling_cost(self) -> float:
         """The work of :meth:`sample`, in steps."""
-        return self.recipe.draws / _DRAWS_A_STEP * self.y.numel() / self._crop_shape.numel() / self.y.shape[1]
+        return 2 * self.recipe.draws / _DRAWS_A_STEP * self.y.numel() / self._crop_shape.numel() / self.y.shape[1]
 
     def train(self, steps: int, bar: tqdm) -> int:
         """Fit until the loss of every channel is down to the noise, and return the steps taken."""
@@ -79,15 +81,22 @@ class Fit:
 
     @torch.no_grad()
     def sample(self, bar: tqdm) -> tuple[Tensor, Tensor]:
-        """The mean and the standard deviation of the draws."""
+        """The mean of the draws, and how far from it draws fall when the noise is drawn again too."""
         mean, spread = (self.y.new_empty(*self.y.shape[:2], *self.operator.shape) for _ in range(2))
+        count = self.recipe.draws
+
+        def one(y: Tensor) -> Tensor:
+            bar.update(self.sampling_cost / len(self.tiles) / (2 * count))
+            return self.draw(y, self.recipe.hidden_in_draws)[0]
+
         for outer, (_, inner, core) in self.tiles:
-            average, squares = self.draw(self.y[outer], self.recipe.hidden_in_draws)[0], self.y.new_zeros(())
-            for count in range(2, self.recipe.draws + 1):
-                change = self.draw(self.y[outer], self.recipe.hidden_in_draws)[0] - average
-                average, squares = average + change / count, squares + change.square() * (1 - 1 / count)
-                bar.update(self.sampling_cost / len(self.tiles) / self.recipe.draws)
-            mean[core], spread[core] = average[inner], (squares / self.recipe.draws).sqrt().expand_as(average)[inner]
+            y = self.y[outer]
+            average = reduce(torch.add, (one(y) for _ in range(count))) / count
+            variance = reduce(torch.add, ((one(self._noisy(y)) - average).square() for _ in range(count))) / count
+            mean[core], spread[core] = (
+                average[inner],
+                F.avg_pool2d(variance, 3, 1, 1, count_include_pad=False).sqrt()[inner],
+            )
         return mean, spread
 
     def draw(self, y: Tensor, hidden: float) -> tuple[Tensor, Tensor]:
@@ -108,10 +117,11 @@ class Fit:
         shape = tuple(max(round(side * scale), taps + 8) for side, taps in sizes)
         x = F.interpolate(turned, shape, mode="bicubic")
         operator = self._operator_for(shape)
-        blurred = operator.forward(x)
-        noise = torch.randn(blurred.shape, generator=self.generator, device="cpu").to(x)
-        restored = self.draw(blurred + self.sigma * noise, self.recipe.hidden)[0]
+        restored = self.draw(self._noisy(operator.forward(x)), self.recipe.hidden)[0]
         return operator.frame(restored - x).square().mean((0, 2, 3)).sum()
+
+    def _noisy(self, y: Tensor) -> Tensor:
+        return y + self.sigma * torch.randn(y.shape, generator=self.generator, device="cpu").to(y)
 
     def _optimiser(self) -> torch.optim.Optimizer:
         network = self.network

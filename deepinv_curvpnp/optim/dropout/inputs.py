@@ -24,10 +24,7 @@ def network_input(y: Tensor, visible: Tensor, operator: Convolution, alphas: Ten
         hidden = torch.zeros_like(u)
         operator.frame(hidden).copy_(1 - visible)
         return torch.lerp(u, _neighbours(u) / 8, hidden)
-    if fill == "released":
-        guess = _neighbours(y) / 8
-    else:
-        guess = _neighbours(visible * y) / _neighbours(visible).clamp_min(1)
+    guess = _neighbours(y) / 8 if fill == "released" else _neighbours(visible * y) / _neighbours(visible).clamp_min(1)
     filled = torch.where(visible > 0, y, guess)
     if not len(alphas):
         return taper(filled, operator)

@@ -62,4 +62,6 @@ class DropoutUNet(nn.Module):
             self._masks[level] = (draw < keep).to(x) / keep
         offset = int(torch.randint(_OFFSETS, (), generator=self.generator, device="cpu"))
         batch, channels, height, width = x.shape
-        return x * self._masks[level][offset : offset + x.numel()].view(batch, height, width, channels).permute(0, 3, 1, 2)
+        return x * self._masks[level][offset : offset + x.numel()].view(batch, height, width, channels).permute(
+            0, 3, 1, 2
+        )

@@ -12,7 +12,7 @@ _WINDOW = 512
 def estimate_noise(y: Tensor, kernel: Tensor) -> Tensor:
     """The rms noise of each image, of shape (B,), read at the frequencies where the blur leaves least of the scene."""
     total = y.new_zeros(len(y))
-    for window in windows(*y.shape[-2:], max(_WINDOW, 2 * max(kernel.shape[-2:])), 0):
+    for window in windows(y.shape, max(_WINDOW, 2 * max(kernel.shape[-2:])), 0):
         part = y[window.core]
         height, width = part.shape[-2:]
         rows, columns = (torch.hann_window(n + 2, periodic=False).to(y)[1:-1].sqrt() for n in (height, width))

@@ -21,7 +21,7 @@ class DropoutRecipe:
     half_turns: bool = True  #: Show the network half of its inputs upside down, which keeps it from learning the noise.
     rehearsal: float = 0.1  #: The weight of restoring a shrunk, turned and blurred copy of the current estimate.
     lr: float = 3e-3
-    steps: int = 1500  #: The most steps for a full crop. The default preset takes fewer on a smaller image.
+    steps: int = 1200  #: The most steps for a full crop. The default preset takes fewer on a smaller image.
     smoothing: float = 0.98  #: Of the loss that the stopping rule reads.
     draws: int = 48  #: In the final mean.
     crop: int = 256  #: A larger image is fitted on random crops of this side, and predicted in tiles.

@@ -1,0 +1,35 @@
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from skimage import data
+
+from deepinv_curvpnp.models import Layout
+
+TINY = (Layout((4, 4, 4, 4), (1, 1, 1, 1)), Layout((8, 8, 8, 8), (1, 1, 1, 1)))
+
+
+@cache
+def _astronaut():
+    return F.avg_pool2d(torch.from_numpy(data.astronaut()).permute(2, 0, 1)[None] / 255, 2)
+
+
+def sample(height, width=None):
+    """A clean colour photograph, without clipped pixels."""
+    return 0.05 + 0.85 * _astronaut()[..., 20 : 20 + height, 80 : 80 + (width or height)].contiguous()
+
+
+def noisy(x, level, seed=0):
+    """Add white noise of level/255."""
+    return x + level / 255 * torch.randn(x.shape, generator=torch.Generator().manual_seed(seed))
+
+
+def psnr(a, b):
+    return float(-10 * (a.detach().double() - b.detach().double()).square().mean().log10())
+
+
+def shake():
+    """An asymmetric 9x9 motion kernel."""
+    kernel = torch.zeros(9, 9)
+    kernel[1:8, 2], kernel[7, 2:8], kernel[4, 3:5] = 1.0, 0.6, 0.8
+    return (kernel / kernel.sum())[None, None]
