@@ -134,6 +134,8 @@ def test_kernels_as_text(tmp_path, text):
         ("1,,2\n3,4,5", "Line 1"),
         ("1 2\n3 x", "'x'"),
         ("", "no numbers"),
+        ("n/a,1,2\n3,4,5", "n/a"),
+        ("#DIV/0!,1,2\n3,4,5", "DIV"),
         ("0,1,2\n.1,.2,.3", "header"),
     ],
 )

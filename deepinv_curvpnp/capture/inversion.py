@@ -47,7 +47,7 @@ def by_curvpnp(options: Options, y: Tensor, physics: Downsampling, sigma: Tensor
     if sigma is None:
         sigma = grain.level.maximum(grain.floor) if physics.factor == 1 else grain.level
     model = CurvPnP(options.network("restoration", y.device), show_progress_bar=options.progress)
-    flaws = Flaws(blown_highlights(y), grain.dither)
+    flaws = Flaws(blown_highlights(y), grain.dither(options.strength * sigma))
     solution = model.solve(y, physics, sigma=options.strength * sigma, flaws=flaws)
     return solution.image, Report(solution.sigma_s.item(), int(solution.iterations))
 

@@ -10,7 +10,7 @@ _KERNEL_ERROR = 2 / 255
 _COMPRESSION_ERROR = 3 / 255  # at most
 _GAIN = 0.8  # fully correlated noise does this much more harm
 _ROUNDING = 0.3 / 255  # the white noise of 8 bits; a picture with less has been smoothed or compressed
-_DITHER = 0.7
+_DITHER_OF_GRAIN, _DITHER_OF_RIPPLES = 0.7, 0.3
 
 
 class Grain(NamedTuple):
@@ -18,11 +18,19 @@ class Grain(NamedTuple):
 
     #: The white noise that would harm an inversion as much.
     level: Tensor
-    #: The white noise to add while solving, as a share of the level. The network keeps coloured grain, taking it for
-    #: texture, unless it lies under white noise.
-    dither: Tensor
+    white: Tensor  #: The level of its white part.
+    coloured: Tensor  #: From 0 for white noise to 1 for fully correlated.
     #: The least level to deblur at. An inexact kernel, and what compression removed, act as noise that cannot be seen.
     floor: Tensor
+
+    def dither(self, sigma: Tensor) -> Tensor:
+        """The white noise to add while solving at ``sigma``, as a share of it.
+
+        The network keeps coloured grain and a wrong kernel's ripples, taking them for texture, unless they lie under
+        white noise.
+        """
+        unexplained = (1 - self.white / sigma.flatten().clamp_min(_ROUNDING)).relu()
+        return (_DITHER_OF_GRAIN * self.coloured).maximum(_DITHER_OF_RIPPLES * unexplained)
 
 
 def read_grain(y: Tensor) -> Grain:
@@ -36,4 +44,4 @@ def read_grain(y: Tensor) -> Grain:
     whiteness = shipped_estimate("gaussian", brightness) / whole.clamp_min(_ROUNDING)
     coloured = (1 - 2 * whiteness).relu()
     floor = _KERNEL_ERROR + coloured * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
-    return Grain(level * (1 + _GAIN * coloured.sqrt()), _DITHER * coloured, floor)
+    return Grain(level * (1 + _GAIN * coloured.sqrt()), level * whiteness, coloured, floor)

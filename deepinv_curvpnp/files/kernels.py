@@ -11,6 +11,8 @@ from scipy.io.matlab import MatReadError
 from .formats import FORMATS
 from .images import read_image
 
+_COMMENT = r"(?:^|\s)(?:%|#(?![A-Z/0]+[!?]|N/A))"  # but not a spreadsheet's error, such as #DIV/0!
+
 
 def read_kernel(path: Path) -> np.ndarray:
     """The numbers in a kernel file, as (h, w), or as (C, h, w) for an array with a kernel for each channel."""
@@ -60,9 +62,9 @@ def _parse_text(text: str) -> np.ndarray:
     if "[" in text:  # as MATLAB or Python print a matrix
         text = re.sub(r"\][ \t]*,?|;", "\n", text).replace("[", "")
     text = re.sub(r'"(-?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", text)  # a decimal comma in a quoted cell
-    lines = (re.split("[#%]", line)[0].replace('"', "").replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
+    lines = (re.split(_COMMENT, line)[0].replace('"', "").replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
     rows = {number: line.strip(" ") for number, line in enumerate(lines, 1) if re.search(r"[^\s,;|]", line)}
-    while rows and re.match(r"\W*(?!nan|inf)[^\W\d]", rows[min(rows)], re.IGNORECASE):  # titles and column names
+    while rows and _is_title(rows[min(rows)]):
         del rows[min(rows)]
     if not rows:
         raise ValueError("It holds no numbers.")
@@ -78,6 +80,13 @@ def _parse_text(text: str) -> np.ndarray:
     if len(first) > 2 and first == list(range(len(first))) and any(value % 1 for row in others for value in row):
         raise ValueError(f"Line {min(table)} looks like column numbers: save the kernel without a header.")
     return np.array([first, *others])
+
+
+def _is_title(line: str) -> bool:
+    """Whether a line before the numbers is words, as a title or column names are, and not a row with one bad cell."""
+    cells = re.findall(r"[^\s,;|]+", line)
+    numbers = [cell for cell in cells if re.fullmatch(r"[-+.\deE]*\d\.?|nan|[-+]?inf", cell, re.IGNORECASE)]
+    return 2 * len(numbers) <= len(cells) and cells[0] not in numbers and not re.search(r"[,;|\t]\s*[-.\d]+\s*$", line)
 
 
 def _parse_row(line: str, number: int, separator: str | None) -> list[float]:

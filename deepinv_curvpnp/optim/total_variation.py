@@ -7,7 +7,7 @@ from torch import Tensor
 from ..physics.convolution import Convolution, crop, extend, filtered
 
 _THRESHOLD = 0.3  # of the gradient's shrinkage, which sets ADMM's penalties
-_DATA_PENALTY = 0.7  # relative to the gradient's
+_DATA_PENALTY = 1.5  # relative to the gradient's
 _RELAXATION = 1.7
 
 
