@@ -34,7 +34,7 @@ y, denoiser, fidelity = physics(x), CUNet(), dinv.optim.L2()
 solvers = {
     "DPIR": dinv.optim.DPIR(sigma, denoiser),
     "ADMM": dinv.optim.ADMM(fidelity, dinv.optim.PnP(denoiser), stepsize=15.0, sigma_denoiser=0.04, max_iter=15),
-    "DiffPIR": dinv.sampling.DiffPIR(denoiser, fidelity, sigma=sigma, max_iter=30, device="cpu"),
+    "DiffPIR": dinv.sampling.DiffPIR(denoiser, fidelity, sigma=sigma, max_iter=30, zeta=0.9, device="cpu"),
 }
 results = {"blurred": y} | {name: solver(y, physics) for name, solver in solvers.items()}
 titled = {f"{name}, {psnr(image, x).item():.1f} dB": image for name, image in results.items()}

@@ -63,6 +63,12 @@ def test_jpeg_grain_is_not_amplified():
     assert psnr(deblur(y, shake()), ramp) > psnr(y, ramp)
 
 
+def test_a_clean_enlargement_loses_nothing_to_the_care_for_real_files():
+    x, physics = sample(64), Downsampling(filter="pillow", factor=2, padding="valid")
+    y, truth = physics.A(x), x[..., 4:-4, 4:-4]
+    assert psnr(upscale(y, 2), truth) > psnr(CurvPnP()(y, physics)[..., 4:-4, 4:-4], truth) - 0.3
+
+
 def test_a_level_that_varies():
     x, level = sample(64, 128), torch.where(torch.arange(128) < 64, 5.0, 40.0).expand(1, 1, 64, 128)
     y = noisy(x, level)

@@ -1,6 +1,7 @@
 """Deblurring and enlarging one picture whose scene goes on past its borders."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -42,13 +43,16 @@ def invert(
 
 
 def by_curvpnp(options: Options, y: Tensor, physics: Downsampling, sigma: Tensor | None) -> tuple[Tensor, Report]:
-    """The loop, at a level that covers the capture's other errors as well as its noise."""
+    """The loop, at a level that covers the capture's other errors as well as its noise. It overwrites ``y``."""
     grain = read_grain(y)
     if sigma is None:
-        sigma = grain.level.maximum(grain.floor) if physics.factor == 1 else grain.level
+        sigma = grain.harm if physics.factor == 1 else grain.level
+    sigma = options.strength * sigma
+    flaws = Flaws(blown_highlights(y), grain.dither(sigma) if physics.factor == 1 else 0.0)
+    if cleaning := grain.cleaning(sigma).item():
+        y.lerp_(replace(options, weights=None).network("photo", y.device)(y), cleaning)
     model = CurvPnP(options.network("restoration", y.device), show_progress_bar=options.progress)
-    flaws = Flaws(blown_highlights(y), grain.dither(options.strength * sigma))
-    solution = model.solve(y, physics, sigma=options.strength * sigma, flaws=flaws)
+    solution = model.solve(y, physics, sigma=sigma, flaws=flaws)
     return solution.image, Report(solution.sigma_s.item(), int(solution.iterations))
 
 

@@ -16,12 +16,19 @@ _DITHER_OF_GRAIN, _DITHER_OF_RIPPLES = 0.7, 0.3
 class Grain(NamedTuple):
     """The noise of a batch, each of shape (B,)."""
 
-    #: The white noise that would harm an inversion as much.
-    level: Tensor
+    level: Tensor  #: Its standard deviation.
     white: Tensor  #: The level of its white part.
     coloured: Tensor  #: From 0 for white noise to 1 for fully correlated.
-    #: The least level to deblur at. An inexact kernel, and what compression removed, act as noise that cannot be seen.
-    floor: Tensor
+    #: The level to deblur at. An inexact kernel, and what compression removed, act as noise that cannot be seen.
+    harm: Tensor
+
+    def cleaning(self, sigma: Tensor) -> Tensor:
+        """How much of the grain the ``photo`` weights should remove first, from 0 to 1.
+
+        They know coloured and uneven noise, which the loop's network does not; but white noise is better left to the
+        loop, which also keeps the faint detail under it.
+        """
+        return (2 * self.coloured - 0.5).clamp(0, 1) * (sigma.flatten() / self.level).clamp_max(1)
 
     def dither(self, sigma: Tensor) -> Tensor:
         """The white noise to add while solving at ``sigma``, as a share of it.
@@ -44,4 +51,4 @@ def read_grain(y: Tensor) -> Grain:
     whiteness = shipped_estimate("gaussian", brightness) / whole.clamp_min(_ROUNDING)
     coloured = (1 - 2 * whiteness).relu()
     floor = _KERNEL_ERROR + coloured * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
-    return Grain(level * (1 + _GAIN * coloured.sqrt()), level * whiteness, coloured, floor)
+    return Grain(level, level * whiteness, coloured, floor.maximum(level * (1 + _GAIN * coloured.sqrt())))

@@ -14,7 +14,7 @@ from .options import Options, Report
 from .regions import fill_hidden, inside_bars
 from .units import Span, find_range, from_unit, to_unit
 
-#: Restores one picture, given its level (or ``None``) and its kernel (or ``None``).
+#: Restores one picture, which it may overwrite, given its level (or ``None``) and its kernel (or ``None``).
 Task = Callable[[Tensor, Tensor | None, Any], tuple[Tensor, Report]]
 
 

@@ -37,9 +37,7 @@ def find_range(y: Tensor) -> Span:
 
 
 def to_unit(y: Tensor, span: Span) -> Tensor:
-    """``y`` as float32, with ``span`` mapped to [0, 1]."""
-    if y.dtype == torch.float32 and span == (0, 1):
-        return y
+    """A float32 copy of ``y``, with ``span`` mapped to [0, 1]."""
     return y.to(_exact_type(y.dtype), copy=True).sub_(span[0]).div_(span[1] - span[0]).float()
 
 

@@ -71,6 +71,7 @@ class CurvPnP(dinv.optim.BaseOptim):
             sigma=sigma,
             noise_estimator=noise_estimator,
         )
+        iterator.register_forward_hook(_without_data_iterate)
         default = choose_schedule(schedule, denoiser)
         super().__init__(
             iterator,
@@ -121,3 +122,8 @@ class CurvPnP(dinv.optim.BaseOptim):
         image = X["est"][0].to(y.real.dtype)
         check_finite(image, "The denoiser's output")
         return Solution(image, X["sigma_s"], X["sigma_k"], X["iterations"]), metrics
+
+
+def _without_data_iterate(iterator: torch.nn.Module, inputs: object, X: State) -> State:
+    """Nothing reads the last data step's result, and on a large photograph it is hundreds of megabytes."""
+    return X | {"est": X["est"][:1]}
