@@ -39,7 +39,7 @@ class Feature(NamedTuple):
 def features(
     shape: tuple[int, ...], engine: EngineName, precision: Precision, device: torch.device, folder: Path
 ) -> list[Feature]:
-    """The rows for images of this (B, C, H, W) shape. The loops never stop early, and the peers compute in float32."""
+    """The rows for images of this (B, C, H, W) shape. The modules never stop early; the peers compute in float32."""
     generator = torch.Generator().manual_seed(0)
     x = F.interpolate(torch.rand(*shape[:2], shape[2] // 4, shape[3] // 4, generator=generator), shape[2:]).to(device)
     kernel, cubic = named_kernel(_KERNEL).to(device), bicubic_kernel(2).to(device)
@@ -73,7 +73,8 @@ def features(
     deblurrer = ("DPIR", partial(peers.dpir, drunet, blurred, blur, _SIGMA))
     enlarger = ("DPIR", partial(peers.dpir, drunet, small, shrink, _SIGMA))
     valid, stock_valid = (kind(kernel, device=device) for kind in (Blur, dinv.physics.Blur))
-    cropped, recipe = valid.A(x), DropoutRecipe()
+    recipe = DropoutRecipe()
+    cropped = blurred[..., : shape[2] - kernel.shape[2] + 1, : shape[3] - kernel.shape[3] + 1]
     dropout = DropoutDeconvolution(replace(recipe, steps=recipe.steps // _SHARE, draws=1), show_progress_bar=False)
     prior = peers.deep_image_prior(x.shape, 2500 // _SHARE, device)
     return [
