@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Literal
 
-from numpy.typing import ArrayLike
+from numpy import ndarray
 from torch import Tensor
 
 from .capture import inversion
@@ -15,7 +15,7 @@ from .physics import as_kernel, bicubic_kernel
 
 __all__ = ["Options", "Report", "deblur", "denoise", "upscale"]
 
-Kernel = str | Tensor | ArrayLike
+Kernel = str | Tensor | ndarray
 
 
 def denoise(y: Tensor, **options: Any) -> Tensor:

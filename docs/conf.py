@@ -19,7 +19,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = project
 html_show_sourcelink = False
 html_sidebars = {"**": []}
-html_theme_options = {"header_links_before_dropdown": 7}
+html_theme_options = {"header_links_before_dropdown": 4}
 
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",

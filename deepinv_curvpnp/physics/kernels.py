@@ -8,7 +8,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from deepinv.physics.functional import gaussian_blur
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 NAMES = "gaussian:STD, disk:RADIUS or motion:LENGTH,ANGLE"
@@ -65,7 +64,7 @@ def named_kernel(name: str) -> Tensor:
     raise ValueError(f"Unknown kernel {name!r}: expected {NAMES}, with a size above 0 and up to {_LARGEST}.")
 
 
-def as_kernel(kernel: str | Tensor | ArrayLike) -> Tensor:
+def as_kernel(kernel: str | Tensor | np.ndarray) -> Tensor:
     """A named or measured kernel, checked and scaled to sum to 1, of shape (B, C, h, w).
 
     :param kernel: a name for :func:`named_kernel`, or an array of shape (h, w), (C, h, w) or (B, C, h, w).
