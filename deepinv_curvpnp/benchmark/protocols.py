@@ -8,11 +8,12 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
+from ..capture.units import luma
 from ..files.kernels import read_kernel
 from ..physics import Downsampling, as_kernel, bicubic_kernel
 from ..physics.convolution import Convolution
 
-_LUMA, _Y = (0.299, 0.587, 0.114), (65.481, 128.553, 24.966)
+_Y = (65.481, 128.553, 24.966)
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Case:
 
     def problem(self, x: Tensor, kernels: Path | None) -> tuple[Tensor, Tensor, dinv.physics.LinearPhysics]:
         """The truth, the measurement and the physics. The noise is seeded, and neither clipped nor rounded."""
-        x = _weighted(x, _LUMA) if self.grey else x
+        x = luma(x) if self.grey else x
         physics, clean = dinv.physics.Denoising(), x
         if self.kernel:
             unit = math.lcm(8, self.factor)
@@ -58,9 +59,5 @@ def scores(result: Tensor, x: Tensor, border: int = 0) -> dict[str, float]:
     """PSNR and SSIM of the result as an 8-bit file would hold it, and the PSNR of its Y channel."""
     inside = (..., slice(border, x.shape[-2] - border), slice(border, x.shape[-1] - border))
     result, x, psnr = ((255 * result.clamp(0, 1)).round() / 255)[inside], x[inside], dinv.metric.PSNR()
-    luma = (_weighted(t, _Y) / 255 if t.shape[1] == 3 else t for t in (result, x))
-    return {"psnr": psnr(result, x).item(), "ssim": dinv.metric.SSIM()(result, x).item(), "y": psnr(*luma).item()}
-
-
-def _weighted(x: Tensor, weights: tuple[float, ...]) -> Tensor:
-    return (x * x.new_tensor(weights).view(-1, 1, 1)).sum(1, keepdim=True) if x.shape[1] == 3 else x
+    y_channels = (luma(t, _Y) / 255 if t.shape[1] == 3 else t for t in (result, x))
+    return {"psnr": psnr(result, x).item(), "ssim": dinv.metric.SSIM()(result, x).item(), "y": psnr(*y_channels).item()}

@@ -59,5 +59,10 @@ def linear_to_srgb(x: Tensor) -> Tensor:
     return torch.where(x > 0.0031308, 1.055 * x ** (1 / 2.4) - 0.055, 12.92 * x)
 
 
+def luma(x: Tensor, weights: tuple[float, ...] = (0.299, 0.587, 0.114)) -> Tensor:
+    """The weighted sum of a colour batch's channels. Any other batch is returned as it is."""
+    return (x * x.new_tensor(weights).view(-1, 1, 1)).sum(1, keepdim=True) if x.shape[1] == 3 else x
+
+
 def _exact_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype.itemsize <= 2 or dtype == torch.float32 else torch.float64

@@ -35,7 +35,7 @@ def bicubic_kernel(factor: int) -> Tensor:
     offset = (factor - 1) / 2
     radius = math.ceil(2 * factor + offset) - 1
     taps = cubic((torch.arange(-radius, radius + 1) + offset) / factor)
-    return _unit(taps[:, None] * taps)
+    return normalised(taps[:, None] * taps)
 
 
 def named_kernel(name: str) -> Tensor:
@@ -56,7 +56,7 @@ def named_kernel(name: str) -> Tensor:
         match kind.strip().lower(), rest:
             case "gaussian", []:
                 side = 2 * math.ceil(4 * size) + 1
-                return _unit(gaussian_blur(psf_size=(side, side), sigma=(size, size))[0, 0])
+                return normalised(gaussian_blur(psf_size=(side, side), sigma=(size, size))[0, 0])
             case "disk", []:
                 return _disk(size)
             case "motion", [] | [_]:
@@ -76,7 +76,7 @@ def as_kernel(kernel: str | Tensor | np.ndarray) -> Tensor:
         raise ValueError(f"A kernel must have rows and columns, but this one has the shape {tuple(values.shape)}.")
     values = values.to(torch.promote_types(values.dtype, torch.float32))
     check_kernel(values)
-    values = _unit(values)
+    values = normalised(values)
     if _is_wrapped(values):
         warnings.warn(
             "The kernel's mass lies in its four corners. Its centre belongs at (h // 2, w // 2): apply fftshift to it.",
@@ -100,7 +100,8 @@ def check_fits(kernel: Tensor, shape: Sequence[int]) -> None:
         raise ValueError(f"The kernel ({rows}x{columns}) is larger than the image ({height}x{width}).")
 
 
-def _unit(kernel: Tensor) -> Tensor:
+def normalised(kernel: Tensor) -> Tensor:
+    """Scaled to sum to 1, with four axes."""
     return (kernel / kernel.sum((-2, -1), keepdim=True))[(None,) * (4 - kernel.ndim)]
 
 
@@ -115,7 +116,7 @@ def _disk(radius: float) -> Tensor:
     side = 2 * math.ceil(radius - 0.5) + 1
     axis = (torch.arange(side * _FINE) + 0.5) / _FINE - side / 2
     inside = axis[:, None].hypot(axis) <= max(radius, 1 / _FINE)
-    return _unit(F.avg_pool2d(inside[None].float(), _FINE))
+    return normalised(F.avg_pool2d(inside[None].float(), _FINE))
 
 
 def _motion(length: float, angle: float = 0.0) -> Tensor:
@@ -126,4 +127,4 @@ def _motion(length: float, angle: float = 0.0) -> Tensor:
     for slope in (-math.sin(math.radians(angle)), math.cos(math.radians(angle))):
         radius = math.ceil(abs(slope) * length / 2 - 1e-6)
         weights.append((1 - (torch.arange(-radius, radius + 1)[:, None] - slope * time).abs()).clamp_min(0))
-    return _unit(weights[0] @ weights[1].T)
+    return normalised(weights[0] @ weights[1].T)

@@ -9,14 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..capture.units import to_unit
+from ..capture.units import luma, to_unit
 from ..checks import check_image
 from ..optim.symmetry import turn
 from .draws import log_uniform, smooth, sometimes, uniform
 from .folder import ImageFiles
 
 _ZOOMS = (1.0, 1.0, 1.25, 1.6)
-_LUMA = (0.299, 0.587, 0.114)
 
 
 class Crops(torch.utils.data.Dataset[dict[str, Tensor]]):
@@ -82,6 +81,6 @@ def augment(x: Tensor, soft: float) -> Tensor:
     order = torch.rand(*x.shape[:2], 1, 1, device=x.device).argsort(1)
     x = sometimes(0.2, x.gather(1, order.expand_as(x)), x).clamp(0, 1)
     x = sometimes(0.4, (x ** log_uniform(x, 0.7, 1.4) * uniform(x, 0.75, 1.05)).clamp_max(1), x)
-    if x.shape[1] == len(_LUMA):
-        x = sometimes(0.18, (x * x.new_tensor(_LUMA).view(-1, 1, 1)).sum(1, keepdim=True), x)
+    if x.shape[1] == 3:
+        x = sometimes(0.18, luma(x), x)
     return sometimes(soft, smooth(x, log_uniform(x, 0.4, 2.0)).clamp(0, 1), x)

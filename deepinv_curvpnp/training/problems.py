@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..physics import Downsampling, bicubic_kernel, named_kernel
 from ..physics.convolution import Convolution
+from ..physics.kernels import normalised
 from .draws import is_grey, log_uniform, rounded, smooth, sometimes, uniform, white_like
 
 Problem = tuple[Tensor, Tensor, dinv.physics.Physics]
@@ -53,7 +54,7 @@ def inverse_problem(x: Tensor) -> Problem:
     side = x.shape[-1] - x.shape[-1] % math.lcm(8, factor)
     x, kernel = x[..., :side, :side], _kernels(x, factor)
     inexact = smooth(kernel * (0.2 * torch.randn_like(kernel)).exp(), uniform(x, 0, 0.5))
-    y = measure(Convolution(_unit(sometimes(0.1, inexact, kernel)), (side, side), factor).forward(x))
+    y = measure(Convolution(normalised(sometimes(0.1, inexact, kernel)), (side, side), factor).forward(x))
     return x, y, Downsampling(x.shape[1:], kernel, factor, device=x.device, noise_model=told)
 
 
@@ -79,11 +80,7 @@ def _kernels(x: Tensor, factor: int) -> Tensor:
     if factor > 1:
         box = centred(F.pad(torch.ones(1, 1, factor, factor), (0, factor - 1, 0, factor - 1)))
         others = sometimes(0.14, motion, gaussian)
-        return _unit(sometimes(0.35, centred(bicubic_kernel(factor)), sometimes(0.11, box, others)))
+        return normalised(sometimes(0.35, centred(bicubic_kernel(factor)), sometimes(0.11, box, others)))
     radius = float(torch.empty(()).uniform_(1.5, 7))
     disk, box = centred(named_kernel(f"disk:{radius}")), centred(torch.ones(1, 1, *[2 * int(radius) + 1] * 2))
-    return _unit(sometimes(0.65, motion, sometimes(0.26, disk, sometimes(0.23, box, gaussian))))
-
-
-def _unit(kernel: Tensor) -> Tensor:
-    return kernel / kernel.sum((2, 3), keepdim=True)
+    return normalised(sometimes(0.65, motion, sometimes(0.26, disk, sometimes(0.23, box, gaussian))))
