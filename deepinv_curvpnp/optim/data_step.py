@@ -16,10 +16,9 @@ from ..physics.convolution import Convolution, extend
 from ..physics.kernels import check_fits, check_kernel
 from ..tiling import Index
 from .noise import shipped_estimate
-from .total_variation import tv_deconvolve
+from .start import open_start
 
 _OPEN_STEPS, _OTHER_STEPS = 5, 40  # of conjugate gradients, whose preconditioner suits open borders best
-_TV_STEPS, _TV_STEPS_CLIPPED = 40, 100
 _LARGEST_WHOLE = 2048**2  # pixels of x; a larger open-bordered image is solved in windows
 _WINDOW, _CONTEXT = 1024, 96
 
@@ -111,14 +110,9 @@ class ConvolutionStep(DataStep):
         whole = self.operator
         if whole.periodic or whole.factor > 1:
             return whole.interpolate(self.y)
-        # A wrong guess of the scene beyond the border sends smooth waves inwards, which no denoiser takes for noise.
         sides = [side + taps - 1 for side, taps in zip(whole.measured, whole.kernel.shape[-2:], strict=True)]
-        opened, weight = self._open(sides), 9 * sigma_s.square() + 1e-4
-
-        def solve(part: Convolution, y: Tensor, clipped: Tensor | None, window: Index) -> Tensor:
-            return tv_deconvolve(part, y, weight, _TV_STEPS if clipped is None else _TV_STEPS_CLIPPED, clipped)
-
-        x = self._piecewise(opened, solve)
+        opened = self._open(sides)
+        x = self._piecewise(opened, lambda part, y, clipped, _: open_start(part, y, sigma_s, clipped))
         return x if whole.padding == "valid" else opened.frame(x)
 
     def add_glare(self, x: Tensor, v: Tensor, weight: float | Tensor) -> Tensor:

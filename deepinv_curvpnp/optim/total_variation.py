@@ -9,15 +9,20 @@ from ..physics.convolution import Convolution, crop, extend, filtered
 _THRESHOLD = 0.3  # of the gradient's shrinkage, which sets ADMM's penalties
 _DATA_PENALTY = 1.5  # relative to the gradient's
 _RELAXATION = 1.7
+_EDGE, _EDGE_BY_WEIGHT = 0.08, 8.0  # the slope that halves a pixel's cost rises with the noise, or noise would be kept
+_REWEIGHT_EVERY = 10  # steps
+_UNSEEN_COST = 0.35
 
 
 @torch.no_grad()
 def tv_deconvolve(
-    operator: Convolution, y: Tensor, weight: Tensor, steps: int, clipped: Tensor | None = None
+    operator: Convolution, y: Tensor, weight: Tensor, steps: int, clipped: Tensor | None = None, sparse: bool = False
 ) -> Tensor:
     """Minimise ``|A x - y|^2 / 2 + weight TV(x)`` for a blur with valid padding, by ADMM on its periodic grid.
 
     :param clipped: the samples of ``y`` that only bound ``A x`` from below.
+    :param sparse: make edges cheaper where they are already strong, and in the margin. Plain TV dims an edge that
+        is only partly seen, and makes up for its light with waves in the flat areas further in.
     """
     grid, transfer = operator.grid, operator.spectra.transfer
     rows, columns = torch.fft.fftfreq(grid[0]).to(y)[:, None], torch.fft.rfftfreq(grid[1]).to(y)
@@ -31,11 +36,18 @@ def tv_deconvolve(
         operator.interpolate(y), (0, grid[1] - operator.shape[1], 0, grid[0] - operator.shape[0]), mode="replicate"
     )
     blurred, slope = filtered(x, transfer), _gradient(x)
-    for _ in range(steps):
+    cost = _THRESHOLD * _neighbours(operator, y)
+    if sparse:
+        seen = extend(operator.adjoint(torch.ones_like(y[:1, :1])).mean(1, keepdim=True).clamp(0, 1), grid)
+        cost = cost * (_UNSEEN_COST + (1 - _UNSEEN_COST) * seen)
+    threshold = cost
+    for step in range(steps):
+        if sparse and step and step % _REWEIGHT_EVERY == 0:
+            threshold = cost / (1 + _size(_gradient(x)) / (_EDGE + _EDGE_BY_WEIGHT * weight))
         fitted = blurred.lerp(data, pull)
         if bounded is not None:
             fitted = torch.where(bounded, fitted.maximum(blurred), fitted)
-        shrunk = _shrink(slope)
+        shrunk = _shrink(slope, threshold)
         down, across = slope.lerp(shrunk, 2)
         divergence = down.roll(1, -2) - down + across.roll(1, -1) - across
         spectrum = from_blurred * torch.fft.rfft2(blurred.lerp(fitted, 2)) + inverse * torch.fft.rfft2(divergence)
@@ -45,12 +57,23 @@ def tv_deconvolve(
     return crop(x, operator.shape)
 
 
-def _shrink(slope: Tensor) -> Tensor:
-    """The channels of a colour image share their edges, and differences in colour cost twice those in brightness."""
-    colour = slope.shape[2] == 3
-    cut = slope.square().sum((0, 2) if colour else 0, keepdim=True).add_(1e-12).rsqrt_().mul_(_THRESHOLD)
+def _neighbours(operator: Convolution, like: Tensor) -> Tensor:
+    """Which differences on the periodic grid join two pixels of ``x``. The others would tie opposite borders."""
+    height, width = operator.shape
+    spans = ((height - 1, width), (height, width - 1))
+    return torch.stack([extend(like.new_ones(1, 1, *span), operator.grid) for span in spans])
+
+
+def _size(slope: Tensor) -> Tensor:
+    """The channels of a colour image share their edges."""
+    return slope.square().sum((0, 2) if slope.shape[2] == 3 else 0, keepdim=True).add_(1e-12).sqrt_()
+
+
+def _shrink(slope: Tensor, threshold: Tensor) -> Tensor:
+    """Differences in colour cost twice those in brightness."""
+    cut = threshold / _size(slope)
     kept = (1 - cut).relu_()
-    if not colour:
+    if slope.shape[2] != 3:
         return kept * slope
     kept_of_colour = (1 - 2 * cut).relu_()
     return (kept_of_colour * slope).addcmul_(kept - kept_of_colour, slope.mean(2, keepdim=True))
