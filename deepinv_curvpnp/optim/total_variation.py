@@ -9,7 +9,7 @@ from ..physics.convolution import Convolution, crop, extend, filtered
 _THRESHOLD = 0.3  # of the gradient's shrinkage, which sets ADMM's penalties
 _DATA_PENALTY = 1.5  # relative to the gradient's
 _RELAXATION = 1.7
-_EDGE, _EDGE_BY_WEIGHT = 0.08, 8.0  # the slope that halves a pixel's cost rises with the noise, or noise would be kept
+_EDGE = 0.06  # the slope that halves a pixel's cost
 _REWEIGHT_EVERY = 10  # steps
 _UNSEEN_COST = 0.35
 
@@ -43,7 +43,7 @@ def tv_deconvolve(
     threshold = cost
     for step in range(steps):
         if sparse and step and step % _REWEIGHT_EVERY == 0:
-            threshold = cost / (1 + _size(_gradient(x)) / (_EDGE + _EDGE_BY_WEIGHT * weight))
+            threshold = cost / (1 + _size(_gradient(x)) / _EDGE)
         fitted = blurred.lerp(data, pull)
         if bounded is not None:
             fitted = torch.where(bounded, fitted.maximum(blurred), fitted)
