@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepinv_curvpnp import CUNet
-from deepinv_curvpnp.models import banded, gaussian_curvature
+from deepinv_curvpnp.models import banded, gaussian_curvature, lean
 from deepinv_curvpnp.physics import Blur
 
 from .helpers import TINY, noisy, psnr, sample, shake
@@ -49,7 +49,7 @@ def test_any_shape_and_the_fast_engine_equals_the_plain_one(batch, channels, hei
 def test_bands_have_no_seams(tiny, monkeypatch, shape):
     whole = banded._bands
     monkeypatch.setattr(banded, "_bands", lambda x, size, budget=0: whole(x, size, 1500))
-    monkeypatch.setattr(banded, "_STRIP", 1000)
+    monkeypatch.setattr(banded, "STRIP", 1000)
     x = torch.rand(shape)
     with torch.no_grad():
         fast = tiny.decompose(x)
@@ -105,6 +105,21 @@ def test_gradients_through_the_fast_engine_equal_the_plain_ones(tiny):
         found.append([first, tiny.denoiser.head.weight.grad, tiny.estimator.head.weight.grad])
     torch.testing.assert_close(*found)
     assert all(gradient.abs().sum() > 0 for gradient in found[0])
+
+
+@pytest.mark.parametrize("second_order", [False, True])
+def test_training_gradients_of_the_lean_engine_equal_the_plain_ones(tiny, monkeypatch, second_order):
+    monkeypatch.setattr(lean, "_LEAST", 0)
+    monkeypatch.setattr(lean, "STRIP", 1000)
+    x, found = torch.rand(2, 3, 9, 20, dtype=torch.float64, requires_grad=True), []
+    for tiny.engine in ("auto", "plain"):
+        tiny.double().train().zero_grad()
+        loss = tiny(x).square().sum()
+        if second_order:
+            loss = torch.autograd.grad(loss, x, create_graph=True)[0].square().sum()
+        found.append(torch.autograd.grad(loss, [x, *tiny.parameters()]))
+    torch.testing.assert_close(*found, atol=1e-12, rtol=1e-7)
+    assert all(gradient.any() for gradient in found[0])
 
 
 def test_works_under_torch_func(tiny):

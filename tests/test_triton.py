@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from deepinv_curvpnp import CUNet
-from deepinv_curvpnp.models import Layout
+from deepinv_curvpnp.models import Layout, graphs
 
 pytest.importorskip("triton")
 
@@ -69,3 +69,35 @@ def test_kernels_without_a_gpu(call, interpret, pytestconfig):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_kernels_on_a_gpu():
     compare_with_the_plain_engine("cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@torch.no_grad()
+def test_graphs_on_a_gpu_follow_the_input_and_the_weights():
+    fused, plain = (CUNet(engine=name, precision=torch.float16, device="cuda") for name in ("triton", "plain"))
+    results = []
+    for x in torch.rand(4, 1, 3, 40, 56, device="cuda"):
+        results.append((fused(x, 0.2), plain(x, 0.2)))
+        for network in (fused, plain):
+            network.denoiser.tail.weight.mul_(0.8)
+    assert any(graphs._graphs[fused.denoiser].values())
+    torch.testing.assert_close(*zip(*results, strict=True), atol=5e-3, rtol=0)
+
+
+def test_a_call_is_captured_when_it_recurs_and_old_graphs_go(monkeypatch):
+    captured, network = [], torch.nn.Conv2d(1, 1, 1)
+    monkeypatch.setattr(graphs, "_context", lambda device: "any")
+    monkeypatch.setattr(graphs, "_LARGEST", 10)
+    monkeypatch.setattr(graphs, "_capture", lambda function, inputs: captured.append(inputs[0].numel()) or function)
+
+    def call(*widths):
+        for width in widths:
+            x = torch.rand(1, 1, 1, width)
+            assert graphs.replayed(network, network, [x]).equal(network(x))
+        return captured
+
+    assert call(1, 2, 11, 11) == []
+    assert call(1, 1, 1) == [1]
+    assert call(3, 4, 5, 6, 1) == [1] and call(1) == [1, 1]
+    before, network.weight.data = network.weight.data, network.weight.data.clone()
+    assert before.data_ptr() != network.weight.data_ptr() and call(1, 1) == [1, 1, 1]

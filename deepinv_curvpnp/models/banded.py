@@ -14,7 +14,7 @@ from .curvature import interior_curvature, wrap
 from .layers import CSAM, Block, Engine
 
 _BAND = 1 << 20  # values in a band of features
-_STRIP = 1 << 20  # values in a strip of a block's hidden layer
+STRIP = 1 << 20  # values in a strip of a block's hidden layer
 _CURVATURE_BAND = 1 << 17
 
 # glibc keeps freed memory for reuse only up to twice the largest block that it has freed, with blocks of 32 MB at most.
@@ -25,7 +25,9 @@ Band = tuple[slice, slice, slice]
 
 
 class BandedEngine(Engine):
-    """Not differentiable. Features must be channels-last."""
+    """Features must be channels-last."""
+
+    differentiable = False
 
     def convolve(self, layer: nn.Module, x: Tensor) -> Tensor:
         assert isinstance(layer, nn.Conv2d)
@@ -38,7 +40,7 @@ class BandedEngine(Engine):
 
     def block(self, block: Block, features: Tensor) -> Tensor:
         expand, project = (layer.weight.flatten(1).T.to(features.dtype) for layer in (block.expand, block.project))
-        strip = _STRIP // len(project)
+        strip = STRIP // len(project)
         hidden = features.new_empty(min(strip, features.numel() // len(expand)), len(project))
         bands = list(_bands(features, features[0, :, 0].numel()))
         mixed = (_convolve_band(block.depthwise, features, band) for band in bands)

@@ -106,10 +106,15 @@ class CUNet(dinv.models.Denoiser):
             return self.denoise_adaptively(x, lambda level: level)[0]
         return self._denoise(x, self._as_level(sigma, x)).to(x.dtype)
 
-    def denoise_adaptively(self, x: Tensor, rule: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
-        """Denoise at ``rule(estimate)``, and return the result and the estimate, which is (B, 1, 1, 1) for ``rule``."""
+    def denoise_adaptively(
+        self, x: Tensor, rule: Callable[[Tensor], Tensor], local: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Denoise at ``rule(estimate)``, and return the result and the estimate, of shape (B, 1, 1, 1).
+
+        :param local: estimate a level around each pixel, as :meth:`estimate_noise_map` does.
+        """
         flats, level_map, rough = self._read(x)
-        level = self._unfold(flats.overall_level(level_map), x)
+        level = self._unfold(flats.local_level(level_map) if local else flats.overall_level(level_map), x)
         del level_map
         return self._denoise(x, rule(level), rough).to(x.dtype), level.mean(1, keepdim=True)
 

@@ -8,6 +8,7 @@ from torch.func import functional_call
 
 from .banded import BandedEngine
 from .layers import Engine
+from .lean import LeanEngine
 from .unet import UNet
 
 EngineName = Literal["auto", "plain", "triton"]
@@ -19,9 +20,11 @@ def is_traced() -> bool:
 
 
 def choose_engine(name: EngineName, device: torch.device, training: bool) -> Engine:
-    """The engine for one call. Training, tracing and ``torch.func`` need the plain one."""
-    if name == "plain" or is_traced() or (training and torch.is_grad_enabled()):
+    """The engine for one call. Tracing and ``torch.func`` need the plain one."""
+    if name == "plain" or is_traced():
         return Engine()
+    if training and torch.is_grad_enabled():
+        return LeanEngine() if device.type == "cpu" else Engine()
     if name == "triton":
         from .fused import FusedEngine  # Triton comes only with torch's CUDA builds
 
@@ -31,8 +34,8 @@ def choose_engine(name: EngineName, device: torch.device, training: bool) -> Eng
 
 def run(network: UNet, engine: Engine, *inputs: Tensor) -> tuple[Tensor, ...]:
     """``network(engine, *inputs)``, differentiable with any engine."""
-    if type(engine) is Engine or not torch.is_grad_enabled():
-        return network(engine, *inputs)
+    if engine.differentiable or not torch.is_grad_enabled():
+        return engine.run(network, *inputs)
     return _Recomputed.apply(network, engine, *inputs, *network.parameters())
 
 
@@ -50,7 +53,7 @@ class _Recomputed(torch.autograd.Function):
         ctx.network, ctx.names = network, [name for name, _ in network.named_parameters()]
         ctx.autocast = (device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
         ctx.save_for_backward(*tensors)
-        return tuple(out.clone() for out in network(engine, *tensors[: -len(ctx.names)]))
+        return tuple(out.clone() for out in engine.run(network, *tensors[: -len(ctx.names)]))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

@@ -1,12 +1,14 @@
 """The GPU engine: one Triton kernel for a block, and one for the curvature."""
 
 from contextlib import AbstractContextManager
+from functools import partial
 
 import torch
 import triton
-from torch import Tensor
+from torch import Tensor, nn
 
 from . import kernels
+from .graphs import replayed
 from .layers import Block, Engine
 
 _WIDEST_FUSED = 128  # a wider block's sums do not fit in registers, and its matrix products fill the GPU anyway
@@ -14,7 +16,12 @@ _GROUP, _UNITS, _VALUES = 64, 32, 512
 
 
 class FusedEngine(Engine):
-    """Not differentiable. It leaves float64 to the plain engine."""
+    """It leaves float64 to the plain engine."""
+
+    differentiable = False
+
+    def run(self, network: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return replayed(network, partial(network, self), inputs)
 
     def block(self, block: Block, features: Tensor) -> Tensor:
         if features.dtype == torch.float64:

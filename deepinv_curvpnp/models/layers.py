@@ -44,6 +44,11 @@ class CSAM(nn.Module):
 class Engine:
     """Runs each layer as it is written. The fast engines override these steps, and may overwrite features."""
 
+    differentiable = True
+
+    def run(self, network: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return network(self, *inputs)
+
     def convolve(self, layer: nn.Module, x: Tensor) -> Tensor:
         return layer(x)
 
