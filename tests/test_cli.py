@@ -154,9 +154,9 @@ def test_a_failed_write_leaves_nothing(run, tmp_path, monkeypatch, failure, stat
 
 
 def test_a_bad_result_or_no_memory_writes_nothing(run, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(CUNet, "forward", lambda self, x, sigma: x * torch.nan)
+    monkeypatch.setattr(CUNet, "_denoise", lambda self, x, *rest: x * torch.nan)
     assert run("denoise", "a.png", "-o", "x.png") == 1 and "NaN" in capsys.readouterr().err
-    monkeypatch.setattr(CUNet, "forward", lambda self, x, sigma: torch.empty(2**55))
+    monkeypatch.setattr(CUNet, "_denoise", lambda self, x, *rest: torch.empty(2**55))
     assert run("denoise", "a.png", "-o", "x.png") == 1 and "--tile" in capsys.readouterr().err
     assert names(tmp_path) == ["a.png"]
 

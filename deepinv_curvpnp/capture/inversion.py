@@ -1,7 +1,6 @@
 """Deblurring and enlarging one picture whose scene goes on past its borders."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from torch import Tensor
 
@@ -50,7 +49,7 @@ def by_curvpnp(options: Options, y: Tensor, physics: Downsampling, sigma: Tensor
     sigma = options.strength * sigma
     flaws = Flaws(blown_highlights(y), grain.dither(sigma) if physics.factor == 1 else 0.0)
     if cleaning := grain.cleaning(sigma).item():
-        y.lerp_(replace(options, weights=None).network("photo", y.device)(y), cleaning)
+        y.lerp_(options.shipped("photo", y.device)(y), cleaning)
     model = CurvPnP(options.network("restoration", y.device), show_progress_bar=options.progress)
     solution = model.solve(y, physics, sigma=sigma, flaws=flaws)
     return solution.image, Report(solution.sigma_s.item(), int(solution.iterations))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import torch
@@ -71,3 +71,10 @@ class Options:
             network = copy(shipped(weights, device)) if weights in SHIPPED else CUNet(weights, device=device)
         network.tile, network.precision, network.show_progress_bar = self.tile, self.precision, self.progress
         return network
+
+    def shipped(self, name: str, device: torch.device) -> CUNet:
+        """A shipped network with these options, whichever weights the caller chose.
+
+        :meta private:
+        """
+        return replace(self, weights=None).network(name, device)
