@@ -56,6 +56,14 @@ def test_the_speed_table_pairs_a_feature_with_its_peer(monkeypatch):
     monkeypatch.setattr(speed, "_ENOUGH_SECONDS", 0)
     rows = speed_table(["32"], rows="CUNet").rows
     assert [(row["feature"], row["peer"]) for row in rows] == [("denoise: CUNet", "DRUNet")]
+    assert "peer" not in speed_table(["32"], rows="CUNet", with_peers=False).rows[0]
+
+
+def test_an_open_border_costs_little_a_kernels_width_in(setup):
+    smooth = torch.nn.functional.interpolate(sample(64), scale_factor=2, mode="bicubic")
+    setup.images = dinv.datasets.TensorDataset(x=smooth, use_dict_output=True)
+    (row,) = quality_table("borders", setup).rows
+    assert row["periodic"] > 30 and row["difference"] > -0.2
 
 
 def test_names_stay_text():

@@ -89,6 +89,12 @@ def test_other_borders_come_close_to_periodic_ones(restoration, padding):
     assert psnr(ours[inner], x[inner]) > psnr(periodic[inner], x[inner]) - 0.8
 
 
+def test_the_start_does_not_tie_opposite_borders_together():
+    x, physics = torch.linspace(0, 1, 48).expand(1, 1, 48, 48), Blur(shake())
+    start = data_step.make_data_step(noisy(physics.A(x), 7.65), physics).start(torch.full((1, 1, 1, 1), 0.03))
+    assert (start - x).mean(2).abs().max() < 0.15
+
+
 @pytest.mark.parametrize("factor", [1, 2])
 def test_a_data_step_in_windows_equals_the_whole(monkeypatch, factor):
     x, physics = sample(170), Downsampling(filter=shake(), factor=factor, padding="valid")

@@ -40,8 +40,11 @@ class Case:
             x, kernel = x[..., : x.shape[-2] // unit * unit, : x.shape[-1] // unit * unit], self.filter(kernels).to(x)
             physics = Downsampling(x.shape[1:], kernel, self.factor, device=x.device)
             clean = Convolution(kernel, x.shape[-2:], self.factor).forward(x)
-        noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(0)).to(x)
-        return x, clean + self.noise / 255 * noise, physics
+        return x, self.noisy(clean), physics
+
+    def noisy(self, clean: Tensor) -> Tensor:
+        """With the case's noise."""
+        return clean + self.noise / 255 * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0)).to(clean)
 
     def filter(self, kernels: Path | None) -> Tensor:
         """The case's kernel."""
@@ -55,9 +58,14 @@ class Case:
         return as_kernel(read_kernel(path))
 
 
+def stored(x: Tensor) -> Tensor:
+    """As an 8-bit file would hold it."""
+    return (255 * x.clamp(0, 1)).round() / 255
+
+
 def scores(result: Tensor, x: Tensor, border: int = 0) -> dict[str, float]:
     """PSNR and SSIM of the result as an 8-bit file would hold it, and the PSNR of its Y channel."""
     inside = (..., slice(border, x.shape[-2] - border), slice(border, x.shape[-1] - border))
-    result, x, psnr = ((255 * result.clamp(0, 1)).round() / 255)[inside], x[inside], dinv.metric.PSNR()
+    result, x, psnr = stored(result)[inside], x[inside], dinv.metric.PSNR()
     y_channels = (luma(t, _Y) / 255 if t.shape[1] == 3 else t for t in (result, x))
     return {"psnr": psnr(result, x).item(), "ssim": dinv.metric.SSIM()(result, x).item(), "y": psnr(*y_channels).item()}

@@ -19,14 +19,15 @@ from ..models import CUNet
 from ..optim import CurvPnP, DropoutDeconvolution
 from ..physics import Blur
 from ..physics.convolution import Convolution
-from ..restore import denoise
+from ..restore import deblur, denoise
 from ..training.data import clean_image
 from . import peers
-from .protocols import Case, scores
+from .protocols import Case, scores, stored
 from .published import published
 from .table import Row, Table, environment
 
 Figures = dict[str, float]
+_FRAME = 400  # pixels a side, in the table of borders
 
 
 @dataclass
@@ -43,8 +44,12 @@ class Setup:
     device: torch.device | str = "cpu"
     progress: bool = False
 
+    @property
+    def _hardware(self) -> dict[str, Any]:
+        return {"precision": self.precision, "device": self.device}
+
     def _network(self, name: str) -> CUNet:
-        return CUNet(name, precision=self.precision, tile=1024, device=self.device)
+        return CUNet(name, tile=1024, **self._hardware)
 
     @cached_property
     def _peer(self) -> torch.nn.Module | None:
@@ -172,10 +177,30 @@ def _convergence(setup: Setup) -> Iterator[Row]:
 def _real_noise(setup: Setup) -> Iterator[Row]:
     if setup.noisy is None or len(setup.noisy) != len(setup.images):
         raise ValueError("real-noise needs a noisy capture of each image.")
-    restore = partial(denoise, precision=setup.precision, device=setup.device)
     pairs = zip(setup._each(setup.images), setup._each(setup.noisy), strict=True)
-    figures = ({"input": scores(y, x)["psnr"], "PSNR": scores(restore(y), x)["psnr"]} for x, y in pairs)
+    figures = (
+        {"input": scores(y, x)["psnr"], "PSNR": scores(denoise(y, **setup._hardware), x)["psnr"]} for x, y in pairs
+    )
     yield _row(setup, "real noise", _average(figures))
+
+
+def _borders(setup: Setup) -> Iterator[Row]:
+    case, model = Case(7.65, "levin_4"), CurvPnP(setup._network("restoration"))
+    kernel = case.filter(setup.kernels).to(setup.device)
+    width, view = kernel.shape[-1], _FRAME + kernel.shape[-1] - 1
+    for number, x in enumerate(setup._each(setup.images), 1):
+        if setup.rows not in (name := f"image {number}"):
+            continue
+        top, left = (max(0, side - view) // 2 for side in x.shape[-2:])
+        scene = x[..., top : top + view, left : left + view]
+        camera, periodic = Convolution(kernel, scene.shape[-2:], padding="valid"), Blur(kernel, "circular")
+        x = camera.frame(scene)
+        results = {
+            "periodic": model(stored(case.noisy(periodic.A(x))), periodic),
+            "open": deblur(stored(case.noisy(camera.forward(scene))), kernel, **setup._hardware),
+        }
+        found = {key: scores(result, x, width)["psnr"] for key, result in results.items()}
+        yield {setup.name: name} | found | {"difference": found["open"] - found["periodic"]}
 
 
 def _dropout(setup: Setup) -> Iterator[Row]:
@@ -226,5 +251,6 @@ TABLES = {
     "parameter-map": ("The paper's Fig. 5: PSNR in dB of its loop and PSNR rule, levin_1, noise 8.", _parameter_map),
     "convergence": ("The paper's Fig. 11: PSNR in dB by iteration, unclipped, levin_1, noise 8.", _convergence),
     "real-noise": ("Camera noise: PSNR in dB of denoise() at its defaults.", _real_noise),
+    "borders": ("PSNR in dB of deblur() on a 400 px view, a kernel's width in; levin_4, noise 7.65.", _borders),
     "dropout": ("PSNR in dB, levin_1, valid blur, noise 3%. DeepImagePrior gets the same time.", _dropout),
 }

@@ -30,6 +30,7 @@ def speed_table(
     batch: int = 1,
     *,
     rows: str = "",
+    with_peers: bool = True,
     engine: EngineName = "auto",
     precision: Precision = None,
     device: torch.device | str = "cpu",
@@ -39,6 +40,7 @@ def speed_table(
 
     :param sizes: such as ``"512"`` or ``"3000x4000"``.
     :param rows: only the rows whose name contains this.
+    :param with_peers: ``False`` leaves them out, for sizes at which they would run out of memory.
     """
     device, table = torch.device(device), list[Row]()
     for size, shape in [(size, _shape(size)) for size in sizes]:
@@ -50,7 +52,7 @@ def speed_table(
             for feature in tqdm(chosen, leave=False, disable=not progress):
                 seconds, memory = _measure(feature.ours, device)
                 row: Row = {"feature": feature.name, "px": size, "s": f"{seconds:.3g}", "MB": _megabytes(memory)}
-                if feature.peer is not None:
+                if with_peers and feature.peer is not None:
                     if id(feature.peer) not in peers:
                         peers[id(feature.peer)] = _measure(feature.peer, device)
                     theirs, their_memory = peers[id(feature.peer)]

@@ -122,5 +122,6 @@ def _add_benchmark(parser: ArgumentParser) -> None:
     add("--rows", metavar="TEXT", help="only the rows whose name contains this")
     add("--sizes", nargs="+", default=["64", "512"], metavar="PX", help="for speed: 512 or 3000x4000 (default: 64 512)")
     add("--batch", type=_positive(int), default=1, help="for speed")
+    add("--no-peers", action="store_true", help="for speed: leave out deepinv's methods, which may not fit in memory")
     add("--engine", choices=("auto", "plain", "triton"), default="auto", help="for speed: of the modules")
     _add_hardware(parser, "float32")

@@ -33,7 +33,8 @@ def run(arguments: Namespace) -> int:
     shared |= {"rows": arguments.rows or "", "progress": wants_bars(arguments.quiet)}
     for name, target in targets.items():
         if name == "speed":
-            table = speed_table(arguments.sizes, arguments.batch, engine=arguments.engine, **shared)
+            options = {"engine": arguments.engine, "with_peers": not arguments.no_peers}
+            table = speed_table(arguments.sizes, arguments.batch, **options, **shared)
         else:
             folder, noisy = arguments.images.resolve(), arguments.noisy and ImageFiles(arguments.noisy)
             label = folder.parent.name if folder.name == "mean" else folder.name  # CC15 and PolyU keep mean/ and real/
