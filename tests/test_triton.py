@@ -36,11 +36,12 @@ def compile_for_sm_90():
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from deepinv_curvpnp.models import kernels
+    from deepinv_curvpnp.models import fused, kernels
 
     def build(kernel, pointers, **constants):
         signature = {name: "constexpr" if name in constants else pointers.get(name, "i32") for name in kernel.arg_names}
-        compiled = triton.compile(ASTSource(kernel, signature, constants), target=GPUTarget("cuda", 90, 32))
+        options = {"num_warps": fused.warps(constants.get("GROUP", 0))}
+        compiled = triton.compile(ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32), options)
         assert compiled.asm["cubin"] and compiled.metadata.shared <= 227 * 1024
         return compiled.asm["ptx"]
 

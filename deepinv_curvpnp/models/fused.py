@@ -36,7 +36,18 @@ class FusedEngine(Engine):
                 group = max(16, triton.next_power_of_2(channels))
                 precision = "tf32" if torch.backends.cudnn.allow_tf32 else "ieee"  # as torch's convolutions
                 kernels.block[squares,](
-                    x, taps, expand, project, out, height, width, channels, group, _UNITS, precision
+                    x,
+                    taps,
+                    expand,
+                    project,
+                    out,
+                    height,
+                    width,
+                    channels,
+                    group,
+                    _UNITS,
+                    precision,
+                    num_warps=warps(group),
                 )
             else:
                 kernels.depthwise[squares, triton.cdiv(channels, _GROUP)](x, taps, out, height, width, channels, _GROUP)
@@ -52,6 +63,11 @@ class FusedEngine(Engine):
         with _on_device_of(u):
             kernels.curvature[triton.cdiv(u.numel(), _VALUES),](u, out, u.numel(), *u.shape[1:], _VALUES)
         return out.permute(0, 3, 1, 2)
+
+
+def warps(group: int) -> int:
+    """Enough for a thread to hold at most 32 sums. More would spill from registers, and be slow to compile."""
+    return max(4, group // 16)
 
 
 def _on_device_of(x: Tensor) -> AbstractContextManager[None]:

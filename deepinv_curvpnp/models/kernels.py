@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 SIDE = tl.constexpr(8)
+_SIZES = ("height", "width")  # or another size of image could wait for another compilation
 
 
 @triton.jit
@@ -33,7 +34,7 @@ def _depthwise(
     return total
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def depthwise(
     x: tl.tensor, taps: tl.tensor, out: tl.tensor, height: int, width: int, CHANNELS: tl.constexpr, GROUP: tl.constexpr
 ) -> None:
@@ -44,7 +45,7 @@ def depthwise(
     tl.store(out + pixel * CHANNELS + channel, mixed, (row < height) & (column < width) & (channel < CHANNELS))
 
 
-@triton.jit
+@triton.jit(do_not_specialize=_SIZES)
 def block(
     x: tl.tensor,
     taps: tl.tensor,
@@ -102,7 +103,7 @@ def _extremes(weakest: tl.tensor, strongest: tl.tensor, k: tl.tensor) -> tuple[t
     return tl.where(tl.abs(k) < tl.abs(weakest), k, weakest), tl.where(tl.abs(k) > tl.abs(strongest), k, strongest)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=(*_SIZES, "count"))
 def curvature(
     u: tl.tensor, out: tl.tensor, count: int, height: int, width: int, channels: int, VALUES: tl.constexpr
 ) -> None:
