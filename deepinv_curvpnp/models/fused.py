@@ -35,20 +35,8 @@ class FusedEngine(Engine):
             if channels <= _WIDEST_FUSED:
                 group = max(16, triton.next_power_of_2(channels))
                 precision = "tf32" if torch.backends.cudnn.allow_tf32 else "ieee"  # as torch's convolutions
-                kernels.block[squares,](
-                    x,
-                    taps,
-                    expand,
-                    project,
-                    out,
-                    height,
-                    width,
-                    channels,
-                    group,
-                    _UNITS,
-                    precision,
-                    num_warps=warps(group),
-                )
+                launch = partial(kernels.block[squares,], num_warps=warps(group))
+                launch(x, taps, expand, project, out, height, width, channels, group, _UNITS, precision)
             else:
                 kernels.depthwise[squares, triton.cdiv(channels, _GROUP)](x, taps, out, height, width, channels, _GROUP)
                 hidden = (out.view(-1, channels) @ expand.T).relu_()
