@@ -63,6 +63,12 @@ class Setup:
         for index in tqdm(range(len(images)), leave=False, disable=not self.progress):
             yield clean_image(images, index)[None].to(self.device)
 
+    def _image_rows(self) -> Iterator[tuple[str, Tensor]]:
+        """For tables with a row an image: each chosen row's name and image."""
+        for number, x in enumerate(self._each(self.images), 1):
+            if self.rows in (name := f"image {number}"):
+                yield name, x
+
     def _mean(self, case: Case, measure: Callable[[Tensor, Tensor, Any], Figures]) -> Figures:
         return _average(measure(*case.problem(x, self.kernels)) for x in self._each(self.images))
 
@@ -188,9 +194,7 @@ def _borders(setup: Setup) -> Iterator[Row]:
     case, model = Case(7.65, "levin_4"), CurvPnP(setup._network("restoration"))
     kernel = case.filter(setup.kernels).to(setup.device)
     width, view = kernel.shape[-1], _FRAME + kernel.shape[-1] - 1
-    for number, x in enumerate(setup._each(setup.images), 1):
-        if setup.rows not in (name := f"image {number}"):
-            continue
+    for name, x in setup._image_rows():
         top, left = (max(0, side - view) // 2 for side in x.shape[-2:])
         scene = x[..., top : top + view, left : left + view]
         camera, periodic = Convolution(kernel, scene.shape[-2:], padding="valid"), Blur(kernel, "circular")
@@ -206,9 +210,7 @@ def _borders(setup: Setup) -> Iterator[Row]:
 def _dropout(setup: Setup) -> Iterator[Row]:
     kernel, sigma = Case(0, "levin_1").filter(setup.kernels).to(setup.device), 0.03
     physics, border = Blur(kernel, use_fft=True, device=setup.device), kernel.shape[-1] // 2
-    for number, x in enumerate(setup._each(setup.images), 1):
-        if setup.rows not in (name := f"image {number}"):
-            continue
+    for name, x in setup._image_rows():
         torch.manual_seed(0)
         y = (blurred := physics.A(x)) + sigma * torch.randn_like(blurred)
         began = time.perf_counter()

@@ -28,7 +28,10 @@ def replayed(network: nn.Module, function: Pass, inputs: Sequence[Tensor]) -> tu
     key = (context, layouts, tuple(weight.data_ptr() for weight in network.parameters()))
     with _lock:
         known = _graphs.setdefault(network, {})
-        graph = known[key] = (known.pop(key) or _capture(function, inputs)) if key in known else None
+        graph = None
+        if key in known:
+            graph = known.pop(key) or _capture(function, inputs)
+        known[key] = graph  # last, as the newest
         if len(known) > _KEPT:
             del known[next(iter(known))]
         return (graph or function)(*inputs)
