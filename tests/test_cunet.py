@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deepinv_curvpnp import CUNet
-from deepinv_curvpnp.models import banded, gaussian_curvature, lean
+from deepinv_curvpnp.models import gaussian_curvature
+from deepinv_curvpnp.models.engines import cpu, cpu_training
 from deepinv_curvpnp.physics import Blur
 
 from .helpers import TINY, noisy, psnr, sample, shake
@@ -47,9 +48,9 @@ def test_any_shape_and_the_fast_engine_equals_the_plain_one(batch, channels, hei
 
 @pytest.mark.parametrize("shape", [(2, 3, 72, 40), (5, 3, 8, 8)])
 def test_bands_have_no_seams(tiny, monkeypatch, shape):
-    whole = banded._bands
-    monkeypatch.setattr(banded, "_bands", lambda x, size, budget=0: whole(x, size, 1500))
-    monkeypatch.setattr(banded, "STRIP", 1000)
+    whole = cpu._bands
+    monkeypatch.setattr(cpu, "_bands", lambda x, size, budget=0: whole(x, size, 1500))
+    monkeypatch.setattr(cpu, "STRIP", 1000)
     x = torch.rand(shape)
     with torch.no_grad():
         fast = tiny.decompose(x)
@@ -109,8 +110,8 @@ def test_gradients_through_the_fast_engine_equal_the_plain_ones(tiny):
 
 @pytest.mark.parametrize("second_order", [False, True])
 def test_training_gradients_of_the_lean_engine_equal_the_plain_ones(tiny, monkeypatch, second_order):
-    monkeypatch.setattr(lean, "_LEAST", 0)
-    monkeypatch.setattr(lean, "STRIP", 1000)
+    monkeypatch.setattr(cpu_training, "_LEAST", 0)
+    monkeypatch.setattr(cpu_training, "STRIP", 1000)
     x, found = torch.rand(2, 3, 9, 20, dtype=torch.float64, requires_grad=True), []
     for tiny.engine in ("auto", "plain"):
         tiny.double().train().zero_grad()

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from deepinv_curvpnp import CUNet
-from deepinv_curvpnp.models import Layout, graphs
+from deepinv_curvpnp.models import Layout
+from deepinv_curvpnp.models.engines.gpu import graphs
 
 pytest.importorskip("triton")
 
@@ -36,7 +37,7 @@ def compile_for_sm_90():
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from deepinv_curvpnp.models import fused, kernels
+    from deepinv_curvpnp.models.engines.gpu import fused, kernels
 
     def build(kernel, pointers, **constants):
         signature = {name: "constexpr" if name in constants else pointers.get(name, "i32") for name in kernel.arg_names}

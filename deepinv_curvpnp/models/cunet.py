@@ -16,7 +16,7 @@ from ..checks import check_positive, check_shape
 from ..hardware import Precision, reduced_dtype
 from ..tiling import windows
 from . import engines
-from .layers import Engine
+from .engines import Engine
 from .levels import FlatRegions
 from .unet import SIZES, STRIDE, Layout, UNet
 from .weights import Location, Source, damaged, read_weights, write_weights

@@ -1,9 +1,7 @@
-"""The layers of C-UNet, and the reference way to run them."""
+"""The layers of C-UNet."""
 
 import torch
 from torch import Tensor, nn
-
-from .curvature import gaussian_curvature
 
 
 def convolution(inputs: int, outputs: int, size: int = 1, stride: int = 1, groups: int = 1) -> nn.Conv2d:
@@ -39,27 +37,3 @@ class CSAM(nn.Module):
         image = x + self.image(features)
         gates = torch.cat([self.image_gate(image), self.curvature_gate(curvature)], 1).sigmoid_()
         return torch.addcmul(features, self.features(features), self.mix(gates)), image
-
-
-class Engine:
-    """Runs each layer as it is written. The fast engines override these steps, and may overwrite features."""
-
-    differentiable = True
-
-    def run(self, network: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
-        return network(self, *inputs)
-
-    def convolve(self, layer: nn.Module, x: Tensor) -> Tensor:
-        return layer(x)
-
-    def block(self, block: Block, features: Tensor) -> Tensor:
-        return block(features)
-
-    def merge(self, up: nn.Module, coarse: Tensor, skip: Tensor) -> Tensor:
-        return up(coarse) + skip
-
-    def attend(self, csam: CSAM, features: Tensor, x: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:
-        return csam(features, x, curvature)
-
-    def curvature(self, u: Tensor) -> Tensor:
-        return gaussian_curvature(u)

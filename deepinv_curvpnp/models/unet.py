@@ -6,7 +6,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from .layers import CSAM, Block, Engine, convolution
+from .engines import Engine
+from .layers import CSAM, Block, convolution
 
 #: A U-Net takes sides that are multiples of this.
 STRIDE = 8

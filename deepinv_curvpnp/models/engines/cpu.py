@@ -10,8 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .curvature import interior_curvature, wrap
-from .layers import CSAM, Block, Engine
+from ..curvature import interior_curvature, wrap
+from ..layers import CSAM, Block
+from .plain import Engine
 
 _BAND = 1 << 20  # values in a band of features
 STRIP = 1 << 20  # values in a strip of a block's hidden layer

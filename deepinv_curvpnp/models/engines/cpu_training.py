@@ -7,8 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.func import functional_call
 
-from .banded import STRIP, BandedEngine
-from .layers import Block, Engine
+from ..layers import Block
+from .cpu import STRIP, BandedEngine
+from .plain import Engine
 
 _LEAST = 1 << 21  # values in the features; a smaller hidden layer is cheaper to keep than to find again
 _WEIGHTS = ("depthwise.weight", "expand.weight", "project.weight")

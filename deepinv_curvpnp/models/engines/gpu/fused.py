@@ -7,9 +7,10 @@ import torch
 import triton
 from torch import Tensor, nn
 
+from ...layers import Block
+from ..plain import Engine
 from . import kernels
 from .graphs import replayed
-from .layers import Block, Engine
 
 _WIDEST_FUSED = 128  # a wider block's sums do not fit in registers, and its matrix products fill the GPU anyway
 _GROUP, _UNITS, _VALUES = 64, 32, 512

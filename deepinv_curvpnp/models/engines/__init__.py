@@ -3,13 +3,14 @@
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call
 
-from .banded import BandedEngine
-from .layers import Engine
-from .lean import LeanEngine
-from .unet import UNet
+from .cpu import BandedEngine
+from .cpu_training import LeanEngine
+from .plain import Engine
+
+__all__ = ["Engine", "EngineName", "choose_engine", "curvature", "is_traced", "run"]
 
 EngineName = Literal["auto", "plain", "triton"]
 
@@ -26,13 +27,13 @@ def choose_engine(name: EngineName, device: torch.device, training: bool) -> Eng
     if training and torch.is_grad_enabled():
         return LeanEngine() if device.type == "cpu" else Engine()
     if name == "triton":
-        from .fused import FusedEngine  # Triton comes only with torch's CUDA builds
+        from .gpu.fused import FusedEngine  # Triton comes only with torch's CUDA builds
 
         return FusedEngine()
     return BandedEngine() if device.type == "cpu" else Engine()
 
 
-def run(network: UNet, engine: Engine, *inputs: Tensor) -> tuple[Tensor, ...]:
+def run(network: nn.Module, engine: Engine, *inputs: Tensor) -> tuple[Tensor, ...]:
     """``network(engine, *inputs)``, differentiable with any engine."""
     if engine.differentiable or not torch.is_grad_enabled():
         return engine.run(network, *inputs)
@@ -48,7 +49,7 @@ class _Recomputed(torch.autograd.Function):
     """Forward on a fast engine, which keeps no activations; backward through a second pass on the plain one."""
 
     @staticmethod
-    def forward(ctx: Any, network: UNet, engine: Engine, *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, network: nn.Module, engine: Engine, *tensors: Tensor) -> tuple[Tensor, ...]:
         device = tensors[0].device.type
         ctx.network, ctx.names = network, [name for name, _ in network.named_parameters()]
         ctx.autocast = (device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
