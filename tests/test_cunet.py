@@ -17,6 +17,11 @@ from deepinv_curvpnp.physics import Blur
 from .helpers import TINY, noisy, psnr, sample, shake
 
 
+@pytest.fixture(autouse=True)
+def _bands_at_every_size(monkeypatch):
+    monkeypatch.setattr(cpu, "_SMALL", 0)
+
+
 def test_matches_the_stored_reference_output(gaussian):
     stored = {
         name: torch.from_numpy(array) for name, array in np.load(Path(__file__).with_name("reference.npz")).items()
@@ -46,8 +51,9 @@ def test_any_shape_and_the_fast_engine_equals_the_plain_one(batch, channels, hei
         assert network.estimate_noise(x).shape == (batch,)
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 72, 40), (5, 3, 8, 8)])
-def test_bands_have_no_seams(tiny, monkeypatch, shape):
+@pytest.mark.parametrize(("shape", "onednn"), [((2, 3, 72, 40), True), ((5, 3, 8, 8), False)])
+def test_bands_have_no_seams(tiny, monkeypatch, shape, onednn):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", onednn)
     whole = cpu._bands
     monkeypatch.setattr(cpu, "_bands", lambda x, size, budget=0: whole(x, size, 1500))
     monkeypatch.setattr(cpu, "STRIP", 1000)
@@ -108,18 +114,18 @@ def test_gradients_through_the_fast_engine_equal_the_plain_ones(tiny):
     assert all(gradient.abs().sum() > 0 for gradient in found[0])
 
 
-@pytest.mark.parametrize("second_order", [False, True])
-def test_training_gradients_of_the_lean_engine_equal_the_plain_ones(tiny, monkeypatch, second_order):
+@pytest.mark.parametrize(("dtype", "second_order"), [(torch.float32, False), (torch.float64, True)])
+def test_training_gradients_of_the_lean_engine_equal_the_plain_ones(tiny, monkeypatch, dtype, second_order):
     monkeypatch.setattr(cpu_training, "_LEAST", 0)
     monkeypatch.setattr(cpu_training, "STRIP", 1000)
-    x, found = torch.rand(2, 3, 9, 20, dtype=torch.float64, requires_grad=True), []
+    x, found = torch.rand(2, 3, 9, 20, dtype=dtype, requires_grad=True), []
     for tiny.engine in ("auto", "plain"):
-        tiny.double().train().zero_grad()
+        tiny.to(dtype).train().zero_grad()
         loss = tiny(x).square().sum()
         if second_order:
             loss = torch.autograd.grad(loss, x, create_graph=True)[0].square().sum()
         found.append(torch.autograd.grad(loss, [x, *tiny.parameters()]))
-    torch.testing.assert_close(*found, atol=1e-12, rtol=1e-7)
+    torch.testing.assert_close(*found, atol=1e-12 if second_order else 1e-4, rtol=1e-7 if second_order else 1e-4)
     assert all(gradient.any() for gradient in found[0])
 
 

@@ -4,6 +4,7 @@ A whole layer at once spends up to half its time on page faults and memory traff
 """
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import torch
@@ -13,14 +14,12 @@ from torch import Tensor, nn
 from ..curvature import interior_curvature, wrap
 from ..layers import CSAM, Block
 from .plain import Engine
+from .products import linear
 
 _BAND = 1 << 20  # values in a band of features
 STRIP = 1 << 20  # values in a strip of a block's hidden layer
 _CURVATURE_BAND = 1 << 17
-
-# glibc keeps freed memory for reuse only up to twice the largest block that it has freed, with blocks of 32 MB at most.
-# Freeing one that large stops each band's temporaries from going back to the system, and being faulted in again.
-torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+_SMALL = 160**2  # pixels; up to here whole layers stay in cache, and the plain engine is as fast
 
 Band = tuple[slice, slice, slice]
 
@@ -29,6 +28,10 @@ class BandedEngine(Engine):
     """Features must be channels-last."""
 
     differentiable = False
+
+    def run(self, network: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
+        _keep_freed_memory()
+        return network(self if inputs[0][:, 0].numel() > _SMALL else Engine(), *inputs)
 
     def convolve(self, layer: nn.Module, x: Tensor) -> Tensor:
         assert isinstance(layer, nn.Conv2d)
@@ -40,25 +43,24 @@ class BandedEngine(Engine):
         return out
 
     def block(self, block: Block, features: Tensor) -> Tensor:
-        expand, project = (layer.weight.flatten(1).T.to(features.dtype) for layer in (block.expand, block.project))
-        strip = STRIP // len(project)
-        hidden = features.new_empty(min(strip, features.numel() // len(expand)), len(project))
+        expand, project = (layer.weight.flatten(1).to(features.dtype) for layer in (block.expand, block.project))
+        width, strip = len(project), STRIP // len(expand)
         bands = list(_bands(features, features[0, :, 0].numel()))
         mixed = (_convolve_band(block.depthwise, features, band) for band in bands)
         following = next(mixed)
         for band in bands:
             current, following = following, next(mixed, following)  # the next band reads rows that this one overwrites
-            targets = features[band].permute(0, 2, 3, 1).view(-1, len(expand)).split(strip)
+            targets = features[band].permute(0, 2, 3, 1).view(-1, width).split(strip)
             for source, target in zip(current.permute(0, 2, 3, 1).flatten(0, 2).split(strip), targets, strict=True):
-                target.addmm_(torch.mm(source, expand, out=hidden[: len(source)]).relu_(), project)
+                target.add_(linear(linear(source, expand, relu=True), project))
         return features
 
     def merge(self, up: nn.Module, coarse: Tensor, skip: Tensor) -> Tensor:
         assert isinstance(up, nn.ConvTranspose2d)
-        weight = up.weight.permute(0, 2, 3, 1).flatten(1)
+        weight = up.weight.permute(2, 3, 1, 0).flatten(0, 2).to(coarse.dtype).contiguous()
         cells = skip.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(0, 3, 2, 4, 5, 1)
         for band in _bands(coarse, 2 * skip[0, :, 0].numel()):
-            fine = coarse[band].permute(0, 2, 3, 1) @ weight
+            fine = linear(coarse[band].permute(0, 2, 3, 1), weight)
             cells[band].add_(fine.unflatten(3, (2, 2, -1)).movedim(3, 1))
         return skip
 
@@ -73,6 +75,15 @@ class BandedEngine(Engine):
         for images, channels, rows in _bands(u, u[0, :, 0].numel(), _CURVATURE_BAND):
             out[images, channels, rows] = interior_curvature(wrapped[images, channels, rows.start : rows.stop + 2])
         return out
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop each band's temporaries from going back to the system, and being faulted in again.
+
+    glibc keeps freed memory for reuse only up to twice the largest block that it has freed, of 32 MB at most.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 def _bands(x: Tensor, row_size: int, budget: int = _BAND) -> Iterator[Band]:

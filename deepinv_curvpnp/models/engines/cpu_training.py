@@ -10,6 +10,7 @@ from torch.func import functional_call
 from ..layers import Block
 from .cpu import STRIP, BandedEngine
 from .plain import Engine
+from .products import linear
 
 _LEAST = 1 << 21  # values in the features; a smaller hidden layer is cheaper to keep than to find again
 _WEIGHTS = ("depthwise.weight", "expand.weight", "project.weight")
@@ -52,12 +53,13 @@ def _block_gradients(gradient: Tensor, x: Tensor, taps: Tensor, expand: Tensor, 
     up, down = expand.flatten(1), project.flatten(1)
     of_up, of_down = torch.zeros_like(up), torch.zeros_like(down)
     strips = (t.permute(0, 2, 3, 1).view(-1, len(taps)).split(STRIP // len(up)) for t in (mixed, gradient))
+    up_back, down_back = up.T.contiguous(), down.T.contiguous()
     for source, of_output in zip(*strips, strict=True):
-        hidden = (source @ up.T).relu_()
-        of_hidden = torch.ops.aten.threshold_backward(of_output @ down, hidden, 0)
-        of_down.addmm_(of_output.T, hidden)
-        of_up.addmm_(of_hidden.T, source)
-        torch.mm(of_hidden, up, out=source)  # from here `mixed` holds its own gradient
+        hidden = linear(source, up, relu=True)
+        of_hidden = torch.ops.aten.threshold_backward(linear(of_output, down_back), hidden, 0)
+        of_down += linear(of_output.T, hidden.T)
+        of_up += linear(source.T, of_hidden.T).T
+        source.copy_(linear(of_hidden, up_back))  # from here `mixed` holds its own gradient
     # As forward convolutions, these two are several times faster than torch's backward kernels.
     of_x = F.conv2d(mixed, taps.flip(2, 3), **spatial).add_(gradient)
     of_taps = torch.cat([F.conv2d(a[None], b[:, None], **spatial) for a, b in zip(x, mixed, strict=True)]).sum(0)
