@@ -1,6 +1,7 @@
 """Checks on what users hand in. Those that read values run once, where a reconstructor is entered."""
 
 import math
+from collections.abc import Collection
 
 import torch
 from torch import Tensor
@@ -47,6 +48,12 @@ def check_level(sigma: float | Tensor) -> None:
         raise ValueError(
             f"sigma must lie between 0 and the image's whole range, but is {low if low < 0 else high:.4g} of it."
         )
+
+
+def check_keywords(given: Collection[str], accepted: Collection[str] = ("update_parameters",)) -> None:
+    """Refuse the keywords that ``**kwargs`` would swallow. By default only deepinv's Trainer and losses get theirs."""
+    if unknown := [name for name in given if name not in accepted]:
+        raise TypeError(f"Unexpected keyword argument {', '.join(map(repr, unknown))}.")
 
 
 def check_positive(**values: float | None) -> None:

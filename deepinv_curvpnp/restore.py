@@ -1,15 +1,21 @@
 """One call for a real picture: its own units, open borders, and any size."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 from numpy import ndarray
 from torch import Tensor
 
-from .capture import inversion
-from .capture.denoising import denoise_picture
+from .capture.batches import restore_each
+from .capture.colour import in_linear_light
+from .capture.denoising import by_denoiser
+from .capture.inversion import by_curvpnp, by_dropout
 from .capture.options import Options, Report
-from .capture.pictures import restore_each
+from .capture.problem import Stage
+from .capture.saturation import with_saturation
+from .models import Networks
+from .models.networks import Role
 from .optim import DropoutDeconvolution
 from .physics import as_kernel, bicubic_kernel
 
@@ -31,7 +37,7 @@ def denoise(y: Tensor, **options: Any) -> Tensor:
     0.05
     """
     settings = Options(**options)
-    return restore_each(y, partial(denoise_picture, settings), settings)
+    return restore_each(y, partial(by_denoiser, _networks(settings, "photo"), settings.strength), settings)
 
 
 def deblur(
@@ -57,12 +63,13 @@ def deblur(
     if method == "dropout":
         method = DropoutDeconvolution(show_progress_bar=settings.progress)
     if isinstance(method, DropoutDeconvolution):
-        solver = partial(inversion.by_dropout, method, settings)
+        solver = partial(by_dropout, method, settings.strength)
     elif method == "curvpnp":
-        solver = partial(inversion.by_curvpnp, settings)
+        solver = partial(by_curvpnp, _networks(settings, "restoration"), settings.strength)
     else:
         raise ValueError(f"method must be 'curvpnp' or 'dropout', not {method!r}.")
-    return restore_each(y, partial(inversion.invert, solver, 1, linear), settings, as_kernel(kernel))
+    stages: list[Stage] = [in_linear_light, with_saturation] if linear else [with_saturation]
+    return restore_each(y, solver, settings, stages, as_kernel(kernel))
 
 
 def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any) -> Tensor:
@@ -78,5 +85,13 @@ def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any
     if factor != int(factor) or factor < 2:
         raise ValueError(f"factor must be a whole number from 2, not {factor}.")
     factor, settings = int(factor), Options(**options)
-    task = partial(inversion.invert, partial(inversion.by_curvpnp, settings), factor, False)
-    return restore_each(y, task, settings, bicubic_kernel(factor) if kernel is None else as_kernel(kernel), factor)
+    solver = partial(by_curvpnp, _networks(settings, "restoration"), settings.strength)
+    blur = bicubic_kernel(factor) if kernel is None else as_kernel(kernel)
+    return restore_each(y, solver, settings, [with_saturation], blur, factor)
+
+
+def _networks(options: Options, role: Role) -> Networks:
+    """The caller's networks, with ``weights`` in the task's main role."""
+    changes: dict[str, Any] = {role: options.weights} if options.weights else {}
+    changes |= {"tile": options.tile, "precision": options.precision, "show_progress_bar": options.progress}
+    return replace(options.networks or Networks(), **changes)

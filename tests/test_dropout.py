@@ -8,10 +8,10 @@ from scipy.stats import spearmanr
 from skimage import data
 
 from deepinv_curvpnp import DropoutDeconvolution
+from deepinv_curvpnp.noise.spectrum import level_in_stopband
 from deepinv_curvpnp.optim.dropout.fit import masked_loss
 from deepinv_curvpnp.optim.dropout.inputs import network_input
 from deepinv_curvpnp.optim.dropout.network import DropoutUNet
-from deepinv_curvpnp.optim.dropout.noise import estimate_noise
 from deepinv_curvpnp.optim.dropout.recipes import PRESETS
 from deepinv_curvpnp.physics import Blur, Downsampling, as_kernel, named_kernel
 from deepinv_curvpnp.physics.convolution import Convolution
@@ -67,13 +67,13 @@ def test_the_masked_loss_is_the_true_loss_plus_the_noise_variance(fill, unbiased
 @pytest.mark.parametrize("level", [2.55, 7.65, 25])
 def test_the_level_is_read_from_64_pixels(kernel, level):
     y = noisy(Blur(kernel).A(sample(90)[:, :1])[..., :64, :64], level)
-    assert estimate_noise(y, kernel).item() * 255 == pytest.approx(level, rel=0.15)
+    assert level_in_stopband(y, kernel).item() * 255 == pytest.approx(level, rel=0.15)
 
 
 def test_poisson_noise_is_read_as_its_rms():
     clean = Blur(shake()).A(sample(72))
     y = torch.poisson(256 * clean) / 256
-    assert estimate_noise(y, shake()).item() == pytest.approx((y - clean).std().item(), rel=0.1)
+    assert level_in_stopband(y, shake()).item() == pytest.approx((y - clean).std().item(), rel=0.1)
 
 
 def test_it_deblurs_and_knows_where_it_is_unsure():

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from deepinv_curvpnp import BlindHQS, CUNet, CurvPnP
-from deepinv_curvpnp.optim import data_step
+from deepinv_curvpnp.models import Networks
+from deepinv_curvpnp.optim.data_steps import make_data_step, windowed
 from deepinv_curvpnp.optim.symmetry import turn, turn_back
 from deepinv_curvpnp.physics import Blur, Downsampling, bicubic_kernel
 
@@ -91,19 +92,20 @@ def test_other_borders_come_close_to_periodic_ones(restoration, padding):
 
 def test_the_start_does_not_tie_opposite_borders_together():
     x, physics = torch.linspace(0, 1, 48).expand(1, 1, 48, 48), Blur(shake())
-    start = data_step.make_data_step(noisy(physics.A(x), 7.65), physics).start(torch.full((1, 1, 1, 1), 0.03))
+    start = make_data_step(noisy(physics.A(x), 7.65), physics, torch.tensor(0.03), Networks()).start()
     assert (start - x).mean(2).abs().max() < 0.15
 
 
 @pytest.mark.parametrize("factor", [1, 2])
 def test_a_data_step_in_windows_equals_the_whole(monkeypatch, factor):
     x, physics = sample(170), Downsampling(filter=shake(), factor=factor, padding="valid")
-    step, alpha, sigma = data_step.make_data_step(physics.A(x), physics), torch.tensor(0.01), torch.zeros(1, 1, 1, 1)
+    step, alpha = make_data_step(physics.A(x), physics, torch.tensor(0.0), Networks()), torch.tensor(0.01)
+    step._margin_level *= 0  # each window draws its own noise
     v = noisy(x, 10)
-    whole = step(v, alpha, sigma, 0)
+    whole = step(v, alpha, 0)
     for name, value in {"_LARGEST_WHOLE": 0, "_WINDOW": 50, "_CONTEXT": 20}.items():
-        monkeypatch.setattr(data_step, name, value)
-    assert psnr(step(v, alpha, sigma, 0), whole) > 55
+        monkeypatch.setattr(windowed, name, value)
+    assert psnr(step(v, alpha, 0), whole) > 55
 
 
 def test_super_resolution_takes_five_calls_at_most(restoration):

@@ -11,7 +11,8 @@ from scipy import ndimage
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from deepinv_curvpnp import CurvPnP, deblur, denoise, upscale
-from deepinv_curvpnp.capture.units import find_range, linear_to_srgb, srgb_to_linear
+from deepinv_curvpnp.capture.colour import linear_to_srgb, srgb_to_linear
+from deepinv_curvpnp.capture.units import find_range
 from deepinv_curvpnp.physics import Blur, Downsampling, named_kernel
 
 from .helpers import noisy, psnr, sample, shake

@@ -6,7 +6,7 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
-from ..optim.total_variation import tv_deconvolve
+from ..optim.data_steps.total_variation import tv_deconvolve
 from ..physics.convolution import Convolution
 
 _TV_WEIGHTS = (2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 11.0)  # times the noise variance

@@ -1,1 +1,1 @@
-"""What real captures have and the textbook model lacks: units, bars, transparency, clipping, inexact kernels."""
+"""What real captures have and the textbook model lacks. Each is a stage that simplifies a problem, and undoes that."""

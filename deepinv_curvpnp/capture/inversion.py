@@ -1,65 +1,40 @@
 """Deblurring and enlarging one picture whose scene goes on past its borders."""
 
-from collections.abc import Callable
-
-from torch import Tensor
-
+from ..models import Networks
+from ..noise.correlation import estimate_correlation
 from ..optim import CurvPnP, DropoutDeconvolution
-from ..optim.data_step import Flaws
+from ..optim.data_steps import OpenBoundaryStep
 from ..physics import Downsampling
 from ..physics.convolution import Convolution
-from .mismatch import read_grain
-from .options import Options, Report
-from .regions import blown_highlights
-from .units import linear_to_srgb, srgb_to_linear
-
-Solver = Callable[[Tensor, Downsampling, Tensor | None], tuple[Tensor, Report]]
+from .problem import Problem, Result
 
 
-def open_physics(kernel: Tensor, factor: int) -> Downsampling:
-    """The model of a camera: ``x`` is larger than what ``y`` shows, by the kernel's reach."""
-    return Downsampling(filter=kernel, factor=factor, padding="valid", device=kernel.device)
+def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
+    """The loop, at a level that covers the capture's other errors as well as its noise."""
+    y, deblurring, (physics, operator) = problem.y, problem.factor == 1, _camera(problem)
+    noise = estimate_correlation(y, networks)
+    sigma = strength * (problem.sigma if problem.sigma is not None else noise.effective if deblurring else noise.level)
+    if share := noise.pre_denoising(sigma).item():
+        y.lerp_(networks.get("photo", y.device)(y), share)
+    white = networks.get("gaussian", y.device).estimate_noise(y)
+    step = OpenBoundaryStep(y, sigma, operator, white, problem.saturated, noise.dither(sigma) if deblurring else 0.0)
+    denoiser = networks.get("restoration", y.device)
+    model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
+    solution = model.solve(y, physics, data_step=step)
+    return Result(operator.frame(solution.image), solution.sigma_s.item(), int(solution.iterations))
 
 
-def enlarge(y: Tensor, physics: Downsampling) -> Tensor:
-    """Plain interpolation, in line with what :func:`invert` returns."""
-    operator = Convolution.of(physics, y)
-    return operator.frame(operator.interpolate(y))
-
-
-def invert(
-    solver: Solver, factor: int, linear: bool, y: Tensor, sigma: Tensor | None, kernel: Tensor
-) -> tuple[Tensor, Report]:
-    """Solve, and return the result in the frame of ``y``."""
-    physics = open_physics(kernel.float(), factor)
-    x, report = solver(srgb_to_linear(y) if linear else y, physics, sigma)
-    frame, spread = Convolution.of(physics, y).frame, report.uncertainty
-    x, spread = frame(x), None if spread is None else frame(spread)
-    if linear:
-        spread = None if spread is None else (linear_to_srgb(x + spread) - linear_to_srgb(x - spread)) / 2
-        x = linear_to_srgb(x)
-    return x, report._replace(uncertainty=spread)
-
-
-def by_curvpnp(options: Options, y: Tensor, physics: Downsampling, sigma: Tensor | None) -> tuple[Tensor, Report]:
-    """The loop, at a level that covers the capture's other errors as well as its noise. It overwrites ``y``."""
-    grain = read_grain(y)
-    if sigma is None:
-        sigma = grain.harm if physics.factor == 1 else grain.level
-    sigma = options.strength * sigma
-    flaws = Flaws(blown_highlights(y), grain.dither(sigma) if physics.factor == 1 else 0.0)
-    if cleaning := grain.cleaning(sigma).item():
-        y.lerp_(options.shipped("photo", y.device)(y), cleaning)
-    model = CurvPnP(options.network("restoration", y.device), show_progress_bar=options.progress)
-    solution = model.solve(y, physics, sigma=sigma, flaws=flaws)
-    return solution.image, Report(solution.sigma_s.item(), int(solution.iterations))
-
-
-def by_dropout(
-    method: DropoutDeconvolution, options: Options, y: Tensor, physics: Downsampling, sigma: Tensor | None
-) -> tuple[Tensor, Report]:
+def by_dropout(method: DropoutDeconvolution, strength: float, problem: Problem) -> Result:
     """The untrained network."""
-    if sigma is None:
-        sigma = method.noise_level(y, physics.filter)
-    posterior = method.solve(y, physics, sigma=options.strength * sigma)
-    return posterior.mean, Report(posterior.sigma.item(), int(posterior.steps), posterior.uncertainty)
+    physics, operator = _camera(problem)
+    sigma = method.noise_level(problem.y, operator.kernel) if problem.sigma is None else problem.sigma
+    mean, spread, level, steps = method.solve(problem.y, physics, sigma=strength * sigma)
+    return Result(operator.frame(mean), level.item(), int(steps), operator.frame(spread))
+
+
+def _camera(problem: Problem) -> tuple[Downsampling, Convolution]:
+    """The physics and its operator: ``x`` is larger than what ``y`` shows, by the kernel's reach."""
+    physics = Downsampling(filter=problem.kernel, factor=problem.factor, padding="valid", device=problem.y.device)
+    operator = Convolution.of(physics, problem.y)
+    operator.check()
+    return physics, operator

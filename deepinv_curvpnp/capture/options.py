@@ -1,18 +1,16 @@
 """What the photograph functions take, and what they report."""
 
 from collections.abc import Callable
-from copy import copy, deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..checks import check_positive
-from ..hardware import Precision, choose_device
-from ..models import CUNet
-from ..models.weights import SHIPPED, Source
-from ..optim.noise import shipped
+from ..hardware import Precision
+from ..models import CUNet, Networks
+from ..models.weights import Source
 from .units import Span
 
 
@@ -38,6 +36,8 @@ class Options:
     alpha: bool = False
     #: A ``CUNet``, or the name or path of its weights; default: ``"photo"`` to denoise, else ``"restoration"``.
     weights: CUNet | Source | None = None
+    #: Replaces the other networks too, which read the noise and remove its correlated part.
+    networks: Networks | None = None
     #: The side of the tiles that a large image is processed in. The memory needed grows with its square.
     tile: int | None = 1024
     #: As for :class:`~deepinv_curvpnp.CUNet`.
@@ -51,30 +51,3 @@ class Options:
 
     def __post_init__(self) -> None:
         check_positive(strength=self.strength, tile=self.tile)
-
-    def device_for(self, y: Tensor) -> torch.device:
-        """Where to compute.
-
-        :meta private:
-        """
-        return y.device if self.device is None and y.device.type != "cpu" else choose_device(self.device)
-
-    def network(self, default: str, device: torch.device) -> CUNet:
-        """The denoiser with these options. A network that the caller gave is left as it was.
-
-        :meta private:
-        """
-        weights = self.weights or default
-        if isinstance(weights, CUNet):
-            network = copy(weights) if next(weights.parameters()).device == device else deepcopy(weights).to(device)
-        else:
-            network = copy(shipped(weights, device)) if weights in SHIPPED else CUNet(weights, device=device)
-        network.tile, network.precision, network.show_progress_bar = self.tile, self.precision, self.progress
-        return network
-
-    def shipped(self, name: str, device: torch.device) -> CUNet:
-        """A shipped network with these options, whichever weights the caller chose.
-
-        :meta private:
-        """
-        return replace(self, weights=None).network(name, device)

@@ -1,15 +1,35 @@
 """Between an image's own units and the scale [0, 1] that the networks work on."""
 
 import math
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from ..checks import check_finite
+from ..checks import check_finite, check_image
+from .problem import Problem, Result, Undo
 
 Span = tuple[float, float]
 _SAMPLES = 1 << 20
 _HEADROOM = 4  # how far above 1 the brightest pixel may land
+
+
+def on_unit_scale(span: Span, device: torch.device, problem: Problem) -> tuple[Problem, Undo]:
+    """Go to float32 on ``device``, with ``span`` mapped to [0, 1]."""
+    home, dtype, scale = problem.y.device, problem.y.dtype, span[1] - span[0]
+    y = to_unit(problem.y, span).to(device)
+    check_image(y)
+    kernel, sigma = (
+        None if t is None else t.to("cpu", torch.float32).to(device) for t in (problem.kernel, problem.sigma)
+    )
+    missing = None if problem.missing is None else problem.missing.to(device)
+
+    def undo(result: Result) -> Result:
+        check_finite(result.x, "The result")
+        result = result.mapped(lambda x: from_unit(x.to(home), span, dtype), lambda spread: scale * spread.to(home))
+        return replace(result, sigma=scale * result.sigma)
+
+    return replace(problem, y=y, kernel=kernel, sigma=sigma, missing=missing), undo
 
 
 def find_range(y: Tensor) -> Span:
@@ -47,16 +67,6 @@ def from_unit(x: Tensor, span: Span, dtype: torch.dtype) -> Tensor:
     if not dtype.is_floating_point:
         x.round_().clamp_(torch.iinfo(dtype).min, torch.iinfo(dtype).max)
     return x.to(dtype)
-
-
-def srgb_to_linear(x: Tensor) -> Tensor:
-    """Undo the sRGB tone curve."""
-    return torch.where(x > 0.04045, ((x + 0.055) / 1.055) ** 2.4, x / 12.92)
-
-
-def linear_to_srgb(x: Tensor) -> Tensor:
-    """Apply the sRGB tone curve."""
-    return torch.where(x > 0.0031308, 1.055 * x ** (1 / 2.4) - 0.055, 12.92 * x)
 
 
 def luma(x: Tensor, weights: tuple[float, ...] = (0.299, 0.587, 0.114)) -> Tensor:

@@ -2,6 +2,7 @@
 
 from .cunet import CUNet, Parts
 from .curvature import gaussian_curvature
+from .networks import Networks
 from .unet import Layout
 
-__all__ = ["CUNet", "Layout", "Parts", "gaussian_curvature"]
+__all__ = ["CUNet", "Layout", "Networks", "Parts", "gaussian_curvature"]

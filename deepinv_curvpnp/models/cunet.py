@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..checks import check_positive, check_shape
+from ..checks import check_keywords, check_positive, check_shape
 from ..hardware import Precision, reduced_dtype
 from ..tiling import windows
 from . import engines
@@ -31,13 +31,21 @@ class Parts(NamedTuple):
     image: Tensor  #: The denoised image.
     sigma: Tensor  #: The estimated noise level, of shape (B,).
     level_map: Tensor  #: The estimator's map, of shape (B, 1, H, W).
-    rough: Tensor  #: The estimator's clean image.
+    rough: Tensor  #: The estimator's pre-denoised image.
     curvature: Tensor  #: The Gaussian curvature of ``rough``.
     csam_image: Tensor  #: The attention module's clean image.
 
 
 class CUNet(dinv.models.Denoiser):
-    """A denoiser that estimates the noise level itself, and is guided by the image's curvature.
+    r"""A denoiser that estimates the noise level itself, and is guided by the image's curvature.
+
+    This is the C-UNet of *CurvPnP: Plug-and-play Blind Image Restoration with Deep Curvature Denoiser*. An estimator
+    :math:`E` gives a level map :math:`s` and a pre-denoised image :math:`\tilde x`; the denoiser :math:`D` also sees
+    the Gaussian curvature :math:`K` of that image:
+
+    .. math::
+
+        (s, \tilde x) = E(y), \qquad \hat x = y + D(y, \operatorname{mean}(s), K(\tilde x))
 
     It takes (B, C, H, W) images in [0, 1] of any size. With another number of channels than the weights have, each
     channel is denoised on its own as a grey image. It computes in its parameters' type and returns the input's.
@@ -53,6 +61,7 @@ class CUNet(dinv.models.Denoiser):
     :param tile: process larger images in tiles of this side, in bounded memory, at one level for the whole image.
     :param engine: ``"auto"``, ``"plain"`` for the reference path, or ``"triton"`` for the fused GPU kernels.
     :param show_progress_bar: show a bar over the tiles.
+    :param device: where to put the weights.
 
     >>> denoiser = CUNet()
     >>> y = 0.5 + 0.1 * torch.randn(1, 3, 64, 64)
@@ -101,6 +110,7 @@ class CUNet(dinv.models.Denoiser):
 
         :param sigma: the noise level as a number, one value an image, or a (B, 1, H, W) map; by default estimated.
         """
+        check_keywords(kwargs)
         check_shape(x)
         if sigma is None:
             return self.denoise_adaptively(x, lambda level: level)[0]
@@ -129,7 +139,7 @@ class CUNet(dinv.models.Denoiser):
         return self._unfold(flats.local_level(level_map), x).mean(1, keepdim=True)
 
     def analyse(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The estimator alone, in one piece: its level map, of shape (B, 1, H, W), and its rough image."""
+        """The estimator alone, in one piece: its level map, of shape (B, 1, H, W), and its pre-denoised image."""
         _, level_map, rough = self._read(x, whole=True)
         assert rough is not None
         return self._unfold(level_map, x).mean(1, keepdim=True), self._unfold(_unpad(rough, self._fold(x)), x)
@@ -154,6 +164,11 @@ class CUNet(dinv.models.Denoiser):
     def save(self, path: Location, dtype: torch.dtype | None = None) -> None:
         """Write a weights file for ``pretrained=``, by default in float16 only if that loses nothing."""
         write_weights(path, self.state_dict(), self.metadata | self.architecture, dtype)
+
+    @property
+    def loop_constants(self) -> dict[str, float] | None:
+        """The loop's ``lambda`` and ``sigma_0``, if the weights were trained inside it."""
+        return self.metadata.get("hqs")
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -190,7 +205,7 @@ class CUNet(dinv.models.Denoiser):
             return [out.to(x.dtype) for out in engines.run(network, self._engine(x), *prepared)]
 
     def _estimate(self, padded: Tensor) -> tuple[Tensor, Tensor]:
-        """The level map and the rough image."""
+        """The level map and the pre-denoised image."""
         (out,) = self._run(self.estimator, padded)
         return out[:, :1], padded + out[:, 1:]
 
@@ -205,7 +220,7 @@ class CUNet(dinv.models.Denoiser):
         return self.tile is None or max(x.shape[-2:]) <= self.tile
 
     def _read(self, x: Tensor, whole: bool = False) -> tuple[FlatRegions, Tensor, Tensor | None]:
-        """Of the folded image: its flat regions, its level map and, unless it takes tiles, its padded rough image."""
+        """Of the folded image: its flat regions, its level map and, unless it takes tiles, its pre-denoised one."""
         check_shape(x)
         x = self._fold(x)
         flats = FlatRegions(x)

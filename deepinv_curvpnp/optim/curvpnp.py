@@ -7,11 +7,10 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
-from ..checks import check_finite
-from ..models import CUNet
-from .data_step import Flaws
-from .hqs import BlindHQS, State
-from .noise import NoiseEstimator
+from ..checks import check_finite, check_keywords
+from ..models import CUNet, Networks
+from .data_steps import DataStep
+from .hqs import BlindHQS, NoiseEstimator, State
 from .schedules import ScheduleName, choose_schedule
 
 _EARLY_STOPPING_CAP = 6
@@ -27,15 +26,34 @@ class Solution(NamedTuple):
 
 
 class CurvPnP(dinv.optim.BaseOptim):
-    """Restore a measurement by any linear physics, without being told its noise level.
+    r"""Restore a measurement by any linear physics, without being told its noise level.
 
-    This is :class:`BlindHQS` around a :class:`CUNet`; see there for the parameters that they share, and for the
-    keywords of a call. With ``compute_metrics=True`` the metrics include ``sigma_k``.
+    This is the method of *CurvPnP: Plug-and-play Blind Image Restoration with Deep Curvature Denoiser*:
+    :class:`BlindHQS` around a :class:`CUNet`. With :math:`R` the denoiser's implicit prior, it alternates over
 
-    :param denoiser: any deepinv denoiser, or the name or path of C-UNet weights.
+    .. math::
+
+        \min_{x, v, \sigma} \frac{1}{2 \lambda \sigma_s^2} \|y - A x\|^2 + R(v) + \frac{1}{2 \sigma^2} \|v - x\|^2
+
+    A call takes the keywords that :class:`BlindHQS` lists. With ``compute_metrics=True`` the metrics include
+    ``sigma_k``.
+
+    :param denoiser: any deepinv denoiser, or the name or path of C-UNet weights. By default the ``restoration`` one of
+        ``networks``.
+    :param schedule: ``"learned"``, the default for weights trained in the loop; ``"annealed"``, the default for any
+        other denoiser; or ``"paper"``.
     :param max_iter: the most iterations: by default 6 for the learned schedule (5 to super-resolve),
         8 annealed, 15 for the paper's.
-    :param unfold: make the result differentiable, with a trainable factor on lambda.
+    :param lam: replaces the schedule's :math:`\lambda`.
+    :param sigma_0: replaces the schedule's first value of :math:`\sigma`.
+    :param rho: replaces the schedule's factor on the level that the denoiser is given.
+    :param tol: stop an image when its relative change falls below this; 0 never stops early.
+    :param sigma: the noise level :math:`\sigma_s` of ``y``, if known: a number, or one value an image.
+    :param noise_estimator: maps ``y`` to its levels, of shape (B,).
+    :param networks: the :class:`~deepinv_curvpnp.models.Networks` to use, by default the shipped ones.
+    :param unfold: make the result differentiable, with a trainable factor on :math:`\lambda`.
+    :param show_progress_bar: show a bar over the iterations.
+    :param device: where to put the denoiser.
 
     >>> from deepinv_curvpnp.physics import Downsampling
     >>> physics = Downsampling(filter="pillow", factor=2, noise_model=dinv.physics.GaussianNoise(0.05))
@@ -46,7 +64,7 @@ class CurvPnP(dinv.optim.BaseOptim):
 
     def __init__(
         self,
-        denoiser: torch.nn.Module | str | os.PathLike[str] = "restoration",
+        denoiser: torch.nn.Module | str | os.PathLike[str] | None = None,
         schedule: ScheduleName | None = None,
         *,
         max_iter: int | None = None,
@@ -56,11 +74,13 @@ class CurvPnP(dinv.optim.BaseOptim):
         tol: float | None = None,
         sigma: float | Tensor | None = None,
         noise_estimator: NoiseEstimator | None = None,
+        networks: Networks | None = None,
         unfold: bool = False,
         show_progress_bar: bool = False,
         device: torch.device | str | None = None,
     ) -> None:
-        denoiser = CUNet(denoiser) if isinstance(denoiser, str | os.PathLike) else denoiser
+        source = (networks or Networks()).restoration if denoiser is None else denoiser
+        denoiser = CUNet(source) if isinstance(source, str | os.PathLike | tuple) else source
         iterator = BlindHQS(
             schedule,
             lam=lam,
@@ -70,6 +90,7 @@ class CurvPnP(dinv.optim.BaseOptim):
             tol=tol,
             sigma=sigma,
             noise_estimator=noise_estimator,
+            networks=networks,
         )
         iterator.register_forward_hook(_without_data_iterate)
         default = choose_schedule(schedule, denoiser)
@@ -110,12 +131,14 @@ class CurvPnP(dinv.optim.BaseOptim):
         physics: dinv.physics.Physics,
         init: Any = None,
         sigma: float | Tensor | None = None,
-        flaws: Flaws | None = None,
+        data_step: DataStep | None = None,
         **kwargs: Any,
     ) -> tuple[Solution, Any]:
+        check_keywords(kwargs, ("x_gt", "compute_metrics", "stop_on", "update_parameters"))
+
         def begin(y: Tensor, physics: dinv.physics.Physics) -> State:
             given = None if init is None else self.init_iterate_fn(y, physics, init)["est"][0]
-            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, sigma, flaws)
+            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, sigma, data_step)
 
         with torch.set_grad_enabled(self.unfold and torch.is_grad_enabled()):
             X, metrics = self.fixed_point(y, physics, init=begin, **kwargs)

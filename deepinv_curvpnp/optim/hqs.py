@@ -1,26 +1,26 @@
-"""One iteration of blind half-quadratic splitting."""
+"""Blind half-quadratic splitting as a deepinv iterator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import deepinv as dinv
 import torch
 from torch import Tensor
 
-from ..checks import check_positive
-from ..models import CUNet
-from .data_step import DataStep, Flaws, make_data_step
-from .noise import LEAST_SIGMA, NoiseEstimator, per_image, shipped_estimate
+from ..checks import check_keywords, check_positive
+from ..models import CUNet, Networks
+from ..noise.level import per_image
+from .data_steps import DataStep, checked_measurement, make_data_step
+from .data_steps.choice import is_picture
 from .schedules import Schedule, ScheduleName, choose_schedule, learned_constants
-from .symmetry import turn, turn_back
+from .step import AdaptiveDenoiser, Rule, hqs_step
 
 State = dict[str, Any]
+NoiseEstimator = Callable[[Tensor], Tensor]
 _LOST_STATE = "BlindHQS keeps its noise levels in the iterate, which Anderson acceleration and DEQ drop: use neither."
 
 
-@dataclass(frozen=True)
-class _Run:
+class _Run(NamedTuple):
     """What stays the same through one reconstruction."""
 
     data_step: DataStep
@@ -28,31 +28,47 @@ class _Run:
     tracks_gradients: bool
 
 
+class _WithEstimator(NamedTuple):
+    """A prior whose denoiser borrows another network's estimator."""
+
+    prior: dinv.optim.PnP
+    estimator: CUNet
+
+    def denoise_adaptively(self, x: Tensor, rule: Rule) -> tuple[Tensor, Tensor]:
+        level = self.estimator.estimate_noise(x).view(-1, 1, 1, 1)
+        return self.prior.prox(x.contiguous(), rule(level).flatten().to(x.dtype)), level
+
+
 class BlindHQS(dinv.optim.OptimIterator):
-    """Half-quadratic splitting that estimates the noise of the measurement, and the error of each iterate.
+    r"""Half-quadratic splitting that estimates the noise of the measurement, and the error of each iterate.
 
-    ::
+    This is Algorithm 1 of *CurvPnP: Plug-and-play Blind Image Restoration with Deep Curvature Denoiser*. With
+    :math:`\sigma_s` the noise level of :math:`y`, an estimator :math:`E` and a denoiser :math:`D`,
 
-        x = argmin |A x - y|^2 + lam (sigma_s / sigma_k)^2 |x - v|^2
-        sigma_k = estimate(x)
-        v = denoise(x, rho sigma_k)
+    .. math::
+
+        x_{k+1} &= \operatorname{argmin}_x \|A x - y\|^2 + \lambda \frac{\sigma_s^2}{\sigma_k^2} \|x - v_k\|^2 \\
+        \sigma_{k+1} &= E(x_{k+1}) \\
+        v_{k+1} &= D(x_{k+1}, \rho \sigma_{k+1})
 
     Use it with ``prior=PnP(denoiser)`` and ``data_fidelity=L2()``. ``params_algo["lambda"]`` multiplies ``lam``;
     ``stepsize`` and ``g_param`` are unused. Beside ``est``, the iterate holds ``sigma_s`` (B,), ``sigma_k`` (B, K) and
     ``iterations`` (B,). Each image stops on its own, and then costs no more denoiser calls.
 
-    A call also takes ``sigma``, and ``stop_on``: the ground truth, to stop when the PSNR falls as the paper does.
+    A call also takes ``sigma``; ``stop_on``, the ground truth, to stop when the PSNR falls as the paper does; and
+    ``data_step``, a :class:`~deepinv_curvpnp.optim.DataStep` in place of the one that the physics would get.
 
     :param schedule: ``"learned"``, the default for weights trained in the loop; ``"annealed"``, the default for any
         other denoiser; or ``"paper"``.
-    :param lam: replaces the schedule's lambda.
+    :param lam: replaces the schedule's :math:`\lambda`.
     :param sigma_0: replaces the schedule's first level.
-    :param rho: replaces the schedule's factor on the estimated level.
+    :param rho: replaces the schedule's factor :math:`\rho` on the estimated level.
     :param steps: replaces the schedule's number of iterations.
     :param tol: stop an image when its relative change falls below this; 0 never stops early.
     :param sigma: the noise level of ``y``, if known: a number, or one value an image.
-    :param noise_estimator: maps ``y`` to its levels, (B,). By default the estimator of the ``photo`` weights or,
+    :param noise_estimator: maps ``y`` to its levels, (B,). By default the estimator of the ``photo`` network or,
         in the paper's schedule, the denoiser's own.
+    :param networks: the :class:`~deepinv_curvpnp.models.Networks` that read the noise, by default the shipped ones.
     :param keep_init: start from the optimiser's initial iterate, in place of an interpolation of ``y``.
 
     >>> from deepinv_curvpnp.physics import Blur, named_kernel
@@ -75,6 +91,7 @@ class BlindHQS(dinv.optim.OptimIterator):
         tol: float | None = None,
         sigma: float | Tensor | None = None,
         noise_estimator: NoiseEstimator | None = None,
+        networks: Networks | None = None,
         keep_init: bool = False,
     ) -> None:
         super().__init__(has_cost=False)
@@ -83,6 +100,9 @@ class BlindHQS(dinv.optim.OptimIterator):
             raise ValueError("Weights trained in the loop read blur as noise, so they cannot be the noise_estimator.")
         self.schedule, self.sigma, self.noise_estimator, self.keep_init = schedule, sigma, noise_estimator, keep_init
         self.overrides = {"lam": lam, "sigma_0": sigma_0, "rho": rho, "steps": steps, "tol": tol}
+        self.networks = networks or Networks()
+        self._converted = False
+        self._dtype: torch.dtype | None = None
 
     def forward(
         self,
@@ -95,44 +115,35 @@ class BlindHQS(dinv.optim.OptimIterator):
         *,
         sigma: float | Tensor | None = None,
         stop_on: Tensor | None = None,
-        flaws: Flaws | None = None,
+        data_step: DataStep | None = None,
         **kwargs: Any,
     ) -> State:
         """One data step and one denoiser call, on the images that have not stopped."""
+        check_keywords(kwargs)
         if "run" not in X:
             _check_setup(X, cur_data_fidelity, cur_prior)
-            X = self.begin(y, physics, cur_prior.denoiser, X["est"][0] if self.keep_init else None, sigma, flaws)
-        run: _Run = X["run"]
-        if torch.is_grad_enabled() and not run.tracks_gradients:
+            self._convert(cur_prior, y)
+            X = self.begin(y, physics, cur_prior.denoiser, X["est"][0] if self.keep_init else None, sigma, data_step)
+        step, schedule, tracks_gradients = X["run"]
+        if torch.is_grad_enabled() and not tracks_gradients:
             raise ValueError(_LOST_STATE)
-        schedule, k, active, v = run.schedule, X["sigma_k"].shape[1], X["active"], X["est"][0]
-        if k >= schedule.steps:
-            return X
+        k, active, v = X["sigma_k"].shape[1], X["active"], X["est"][0]
         # Only a stopping rule makes a GPU wait for the host, once between two iterations.
         chosen = active.nonzero()[:, 0] if k and (schedule.tol or stop_on is not None) else None
-        if chosen is not None and not len(chosen):
+        if k >= schedule.steps or (chosen is not None and not len(chosen)):
             return X
 
-        sigma_s = X["sigma_s"].view(-1, 1, 1, 1)
-        previous = X["sigma_k"][:, -1].view_as(sigma_s) if k else torch.full_like(sigma_s, schedule.sigma_0)
-        trust = schedule.trust(k, sigma_s, previous)
-        with torch.autocast(v.device.type, enabled=False):
-            x = run.data_step(v, cur_params["lambda"] * schedule.lam * (sigma_s / trust).square(), sigma_s, k)
-        # A lamp can be many times brighter than white, which no denoiser has seen: it goes around the denoiser.
-        x = run.data_step.add_glare(x, v, -1)
-        symmetry = k if schedule.flips else 0
-        if chosen is None or len(chosen) == len(v):
-            new, level = _denoise(cur_prior, x, lambda e: schedule.strength(trust, e), symmetry)
-        else:
-            new, level = _denoise(cur_prior, x[chosen], lambda e: schedule.strength(trust[chosen], e), symmetry)
-            new, level = v.index_copy(0, chosen, new), previous.index_copy(0, chosen, level)
-
-        new = run.data_step.add_glare(new, v, active.view_as(sigma_s))
+        denoiser = self._convert(cur_prior, y).denoiser
+        if not isinstance(denoiser, AdaptiveDenoiser):
+            denoiser = _WithEstimator(cur_prior, self.networks.get("gaussian", v.device))
+        level = X["sigma_k"][:, -1].view_as(step.sigma) if k else schedule.sigma_0 * torch.ones_like(step.sigma)
+        chosen = None if chosen is None or len(chosen) == len(v) else chosen
+        new, x, level = hqs_step(step, denoiser, schedule, k, v, level, cur_params["lambda"], chosen)
 
         iterations = X["iterations"] + active
         if stop_on is not None and k:
             active = active & (_norm(new.clamp(0, 1) - stop_on) <= _norm(v.clamp(0, 1) - stop_on))
-            new = torch.where(active.view_as(sigma_s), new, v)
+            new = torch.where(active.view_as(level), new, v)
         if schedule.tol and k:
             active = active & (_norm(new - v) > schedule.tol * _norm(new))
         trace = torch.cat([X["sigma_k"], level.view(-1, 1)], 1)
@@ -145,18 +156,22 @@ class BlindHQS(dinv.optim.OptimIterator):
         denoiser: object,
         init: Tensor | None = None,
         sigma: float | Tensor | None = None,
-        flaws: Flaws | None = None,
+        data_step: DataStep | None = None,
     ) -> State:
         """Check the problem, and return the state before the first iteration."""
-        step = make_data_step(y, physics, flaws)
-        sigma_s = per_image(self._level(step, physics, denoiser, sigma), step.y).clamp_min(LEAST_SIGMA).flatten()
+        if data_step is None:
+            y = checked_measurement(y, physics)
+            data_step = make_data_step(
+                y, physics, per_image(self._level(y, physics, denoiser, sigma), y), self.networks
+            )
+        sigma_s = data_step.sigma.flatten()
         with torch.autocast(y.device.type, enabled=False):
-            v = step.start(sigma_s.view(-1, 1, 1, 1)) if init is None else init.to(sigma_s.dtype)
-        schedule = choose_schedule(self.schedule, denoiser, step.factor, **self.overrides)
+            v = data_step.start() if init is None else init.to(sigma_s.dtype)
+        schedule = choose_schedule(self.schedule, denoiser, data_step.factor, **self.overrides)
         return {
             "est": (v, v),
             "cost": None,
-            "run": _Run(step, schedule, torch.is_grad_enabled()),
+            "run": _Run(data_step, schedule, torch.is_grad_enabled()),
             "sigma_s": sigma_s,
             "sigma_k": sigma_s.new_empty(len(y), 0),
             "active": torch.ones_like(sigma_s, dtype=torch.bool),
@@ -164,21 +179,39 @@ class BlindHQS(dinv.optim.OptimIterator):
         }
 
     def _level(
-        self, step: DataStep, physics: dinv.physics.Physics, denoiser: object, sigma: float | Tensor | None
+        self, y: Tensor, physics: dinv.physics.Physics, denoiser: Any, sigma: float | Tensor | None
     ) -> float | Tensor:
         for known in (sigma, self.sigma):
             if known is not None:
                 return known
         if self.noise_estimator is not None:
-            return getattr(self.noise_estimator, "estimate_noise", self.noise_estimator)(step.y)
-        if not step.readable:
+            return getattr(self.noise_estimator, "estimate_noise", self.noise_estimator)(y)
+        if not is_picture(physics):
             raise ValueError(
                 f"The noise level cannot be estimated from a measurement by {type(physics).__name__}: "
                 "give it as sigma=... (0 for none)."
             )
-        if self.schedule == "paper" and isinstance(denoiser, CUNet) and not learned_constants(denoiser):
-            return denoiser.estimate_noise(step.y.detach())
-        return shipped_estimate("photo", step.y.detach())
+        own = self.schedule == "paper" and hasattr(denoiser, "estimate_noise") and not learned_constants(denoiser)
+        return (denoiser if own else self.networks.get("photo", y.device)).estimate_noise(y.detach())
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Note a call of ``to`` or ``double``. deepinv's optimisers register their iterator, but not their prior."""
+        # Of two types, a conversion changes at least one, and a move neither.
+        first, second = (fn(torch.empty(0, dtype=dtype)).dtype for dtype in (torch.float32, torch.float16))
+        self._converted, self._dtype = True, first if first == second else self._dtype
+        return super()._apply(fn, recurse)
+
+    def _convert(self, prior: dinv.optim.PnP, y: Tensor) -> dinv.optim.PnP:
+        """Let the prior follow what :meth:`_apply` noted."""
+        weight = next(prior.parameters(), None)
+        if (
+            self._converted
+            and weight is not None
+            and (weight.device != y.device or self._dtype not in (None, weight.dtype))
+        ):
+            with torch.inference_mode(False):
+                prior.to(y.device, self._dtype)
+        return prior
 
 
 def _check_setup(X: State, data_fidelity: dinv.optim.DataFidelity, prior: dinv.optim.Prior) -> None:
@@ -190,18 +223,6 @@ def _check_setup(X: State, data_fidelity: dinv.optim.DataFidelity, prior: dinv.o
         raise ValueError("BlindHQS weighs the data itself: leave L2() at sigma=1, and give BlindHQS(sigma=...).")
     if not isinstance(prior, dinv.optim.PnP):
         raise ValueError(f"BlindHQS needs prior=deepinv.optim.PnP(denoiser), not {type(prior).__name__}.")
-
-
-def _denoise(
-    prior: dinv.optim.PnP, x: Tensor, rule: Callable[[Tensor], Tensor], symmetry: int
-) -> tuple[Tensor, Tensor]:
-    """Denoise a flipped or turned ``x`` at ``rule(estimate)``; return the result and the estimate, (B, 1, 1, 1)."""
-    if isinstance(prior.denoiser, CUNet):
-        v, level = prior.denoiser.denoise_adaptively(turn(x, symmetry), rule)
-    else:
-        level = shipped_estimate("gaussian", x).view(-1, 1, 1, 1)
-        v = prior.prox(turn(x, symmetry).contiguous(), rule(level).flatten().to(x.dtype))
-    return turn_back(v, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
 
 
 def _norm(x: Tensor) -> Tensor:

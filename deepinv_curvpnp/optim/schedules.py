@@ -14,18 +14,18 @@ _PAPER_RHO = {1: 1.2, 2: 5.0, 3: 25.0}  # by factor; 50 from x4
 class Schedule:
     """Algorithm 1 of the paper: the error of each iterate is estimated, and sets the next step."""
 
-    lam: float
-    sigma_0: float
+    lam: float | Tensor
+    sigma_0: float | Tensor
     rho: float
     steps: int
     tol: float = 0.0
     flips: bool = True
 
-    def trust(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
-        """The level of error that data step ``k`` assumes in ``v``, given the previous estimate."""
+    def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
+        """The root of the prior variance: the error that data step ``k`` assumes in ``v``."""
         return previous
 
-    def strength(self, trust: Tensor, estimate: Tensor) -> Tensor:
+    def strength(self, prior_std: Tensor, estimate: Tensor) -> Tensor:
         """The level to denoise at."""
         return self.rho * estimate
 
@@ -36,17 +36,17 @@ class Annealed(Schedule):
     A falling floor sets the data step, and the estimate only ever raises the denoiser's level above it.
     """
 
-    def trust(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
+    def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
         start, end = (4 * sigma_s).clamp_min(self.sigma_0), 2 * sigma_s
         return start * (end / start) ** (k / max(1, self.steps - 1))
 
-    def strength(self, trust: Tensor, estimate: Tensor) -> Tensor:
-        return torch.maximum(trust, self.rho * estimate)
+    def strength(self, prior_std: Tensor, estimate: Tensor) -> Tensor:
+        return torch.maximum(prior_std, self.rho * estimate)
 
 
 def learned_constants(denoiser: object) -> dict[str, float] | None:
     """The loop's constants, if the denoiser was trained inside it."""
-    return getattr(denoiser, "metadata", {}).get("hqs")
+    return getattr(denoiser, "loop_constants", None)
 
 
 def choose_schedule(name: ScheduleName | None, denoiser: object, factor: int = 1, **overrides: Any) -> Schedule:

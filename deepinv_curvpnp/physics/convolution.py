@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..tiling import Index, Window, windows
 from .cg import conjugate_gradient
-from .kernels import check_fits, cubic
+from .kernels import check_fits, check_kernel, cubic
 
 
 def filtered(x: Tensor, transfer: Tensor) -> Tensor:
@@ -79,13 +79,22 @@ class Convolution:
         if kernel.ndim != 4 or any(k not in (1, n) for k, n in zip(kernel.shape[:2], y.shape[:2], strict=True)):
             raise ValueError(f"A kernel of shape {tuple(kernel.shape)} does not fit y of shape {tuple(y.shape)}.")
         shape = shape or getattr(physics, "imsize", None) or getattr(physics, "img_size", None)
-        if shape is None:
-            sides = zip(y.shape[-2:], kernel.shape[-2:], strict=True)
-            shape = [n * factor + (k - 1) * (padding == "valid") for n, k in sides]
-        operator = cls(kernel, shape[-2:], factor, padding)
+        operator = cls.seeing(y, kernel, factor, padding) if shape is None else cls(kernel, shape[-2:], factor, padding)
         if operator.measured != y.shape[-2:]:
             raise ValueError(f"y has the shape {tuple(y.shape[-2:])}, but the physics gives {operator.measured}.")
         return operator
+
+    @classmethod
+    def seeing(cls, y: Tensor, kernel: Tensor, factor: int = 1, padding: str = "valid") -> Convolution:
+        """The operator whose measurements have the shape of ``y``."""
+        sides = zip(y.shape[-2:], kernel.shape[-2:], strict=True)
+        return cls(kernel, [n * factor + (k - 1) * (padding == "valid") for n, k in sides], factor, padding)
+
+    def check(self) -> None:
+        """Refuse a blur that cannot be undone."""
+        check_kernel(self.kernel)
+        if self.factor == 1:
+            check_fits(self.kernel, self.measured)
 
     def forward(self, x: Tensor) -> Tensor:
         """``A x``."""

@@ -6,6 +6,7 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
+from ..checks import check_keywords
 from .convolution import Convolution
 from .kernels import bicubic_kernel
 
@@ -16,9 +17,14 @@ class _StableProx:
 
         Circular padding has a closed form; the others use conjugate gradients preconditioned by it.
 
+        :param z: the point to stay near.
+        :param y: the measurement.
         :param gamma: a number, or one value an image.
-        :param kwargs: ``max_iter`` and ``tol`` limit conjugate gradients, for this call only.
+        :param kwargs: ``max_iter`` and ``tol`` limit conjugate gradients, for this call only. deepinv's ``solver``,
+            ``verbose`` and ``use_fft`` are accepted, and change nothing. To change the kernel, call ``update`` first.
         """
+        check_keywords(kwargs, ("max_iter", "tol", "solver", "verbose", "use_fft"))
+        kwargs.pop("use_fft", None)
         if y.ndim != 4 or not Convolution.describes(self):  # volumes, and subclasses with another operator
             return dinv.physics.LinearPhysics.prox_l2(self, z, y, gamma, **kwargs)
         dtype = y.dtype

@@ -7,10 +7,12 @@ import deepinv as dinv
 import torch
 from torch import Tensor, nn
 
-from ..models import CUNet
-from ..optim.data_step import make_data_step
-from ..optim.noise import LEAST_SIGMA
-from ..optim.schedules import learned_constants
+from ..checks import check_keywords
+from ..models import CUNet, Networks
+from ..noise.level import LEAST_SIGMA
+from ..optim.data_steps import make_data_step
+from ..optim.schedules import Schedule
+from ..optim.step import Rule, hqs_step
 from .noise import true_level
 
 _WARM_UP = (0.38, 0.24, 0.15, 0.09, 0.14)  # the chance of 0, 2, 4, ... iterations before the two that are trained
@@ -34,8 +36,9 @@ class BlindDenoising(dinv.models.Reconstructor):
 
     This package's losses put it around a bare network themselves.
 
+    :param network: the denoiser.
     :param told: in training only, give the denoiser the true level in place of the estimate.
-    :param estimator_only: leave the denoiser out, and return the rough image.
+    :param estimator_only: leave the denoiser out, and return the pre-denoised image.
     """
 
     def __init__(self, network: CUNet, told: bool = False, estimator_only: bool = False) -> None:
@@ -45,6 +48,7 @@ class BlindDenoising(dinv.models.Reconstructor):
 
     def forward(self, y: Tensor, physics: dinv.physics.Physics, **kwargs: Any) -> Tensor:
         """Denoise ``y``."""
+        check_keywords(kwargs)
         if self.estimator_only:
             level_map, rough = self.network.analyse(y)
             self.passes = [Pass(y, level_map, rough, rough, rough)]
@@ -68,7 +72,7 @@ class UnrolledLoop(BlindDenoising):
 
     def __init__(self, network: CUNet) -> None:
         super().__init__(network)
-        start = learned_constants(network) or {"lambda": 0.3, "sigma_0": 50 / 255}
+        start = network.loop_constants or {"lambda": 0.3, "sigma_0": 50 / 255}
         self.log_constants = nn.Parameter(torch.tensor([math.log(start["lambda"]), math.log(start["sigma_0"])]))
 
     @property
@@ -78,16 +82,18 @@ class UnrolledLoop(BlindDenoising):
 
     def forward(self, y: Tensor, physics: dinv.physics.Physics, **kwargs: Any) -> Tensor:
         """Restore ``y``, at the level of the physics' noise model."""
-        step, sigma_s = make_data_step(y, physics), physics.noise_model.sigma.to(y).view(-1, 1, 1, 1)
-        lam, sigma = self.log_constants.exp()
+        step, (lam, sigma) = make_data_step(y, physics, physics.noise_model.sigma, Networks()), self.log_constants.exp()
+        schedule = Schedule(lam, sigma, rho=1, steps=_VALIDATION_STEPS, flips=False)
         warm_up = 2 * int(torch.tensor(_WARM_UP).multinomial(1)) if self.training else _VALIDATION_STEPS - len(_SHARES)
         with torch.autocast(y.device.type, enabled=False):
-            v = step.start(sigma_s)
-        for k, share in enumerate((0.0,) * warm_up + _SHARES):
+            v = step.start()
+        for k, self._share in enumerate((0.0,) * warm_up + _SHARES):
             if k <= warm_up:
                 self.passes = []
             with torch.set_grad_enabled(torch.is_grad_enabled() and k >= warm_up):
-                with torch.autocast(y.device.type, enabled=False):
-                    x = step(v, lam * (sigma_s / sigma).square(), sigma_s, k)
-                v, sigma = self._denoise(x, share=share)
+                v, _, sigma = hqs_step(step, self, schedule, k, v, sigma)
         return v
+
+    def denoise_adaptively(self, x: Tensor, rule: Rule) -> tuple[Tensor, Tensor]:
+        """The loop's denoiser. With rho at 1, the rule is the identity."""
+        return self._denoise(x, share=self._share)

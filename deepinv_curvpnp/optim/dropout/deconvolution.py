@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ...checks import check_finite, check_positive
+from ...checks import check_finite, check_keywords, check_positive
+from ...noise.level import per_image
+from ...noise.spectrum import level_in_stopband
 from ...physics.convolution import Convolution
-from ..data_step import checked_convolution
-from ..noise import per_image
+from ..data_steps import checked_measurement
 from .fit import Fit
 from .inputs import Fill
-from .noise import estimate_noise
 from .recipes import PRESETS, DropoutRecipe
 
 _LARGE = 512**2  # pixels, from which the wait deserves a bar
@@ -30,10 +30,18 @@ class Posterior(NamedTuple):
 
 
 class DropoutDeconvolution(dinv.models.Reconstructor):
-    """Deconvolution with no weights and no training data.
+    r"""Deconvolution with no weights and no training data.
 
-    A U-Net with dropout learns to predict randomly hidden pixels of ``y`` through the blur. The result is the mean of
-    its outputs, and their spread shows where it is unsure. Each image of a batch gets its own network.
+    This is the method of Chen, Quan, Pang and Ji, *Nonblind Image Deconvolution via Leveraging Model Uncertainty in An
+    Untrained Deep Neural Network* (IJCV, 2022). A U-Net :math:`f` with dropout learns to predict, through the blur
+    :math:`k`, the pixels that a random mask :math:`m` hides from it in :math:`\hat y_m`:
+
+    .. math::
+
+        \min_f \mathbb{E}_m \|(1 - m) \odot (k * f(\hat y_m) - y)\|^2
+
+    The result is the mean of its outputs, and their spread shows where it is unsure. Each image of a batch gets its own
+    network.
 
     :param preset: ``"default"``, which takes minutes on a CPU; ``"paper"``, which takes hours; or a
         :class:`~deepinv_curvpnp.optim.DropoutRecipe`.
@@ -79,6 +87,7 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         self, y: Tensor, physics: dinv.physics.Physics, sigma: float | Tensor | None = None, **kwargs: Any
     ) -> Tensor:
         """Restore ``y``."""
+        check_keywords(kwargs)
         return self.solve(y, physics, sigma).mean
 
     def solve(self, y: Tensor, physics: dinv.physics.Physics, sigma: float | Tensor | None = None) -> Posterior:
@@ -86,7 +95,8 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         if not Convolution.describes(physics) or getattr(physics, "factor", 1) != 1:
             raise TypeError(f"DropoutDeconvolution needs a Blur or BlurFFT, not {type(physics).__name__}.")
         with torch.inference_mode(False), torch.enable_grad():
-            data, operator = checked_convolution(y, physics)
+            data = checked_measurement(y, physics)
+            operator = Convolution.of(physics, data)
             data, kernels = data.detach().clone(), operator.kernel.detach().clone().expand(len(y), -1, -1, -1)
             levels = self.noise_level(data, kernels) if sigma is None else per_image(sigma, data).flatten()
             with torch.autocast(y.device.type, enabled=False):
@@ -101,7 +111,7 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
 
     def noise_level(self, y: Tensor, kernel: Tensor) -> Tensor:
         """The level of each image, of shape (B,): ``sigma`` if it was given, or else an estimate."""
-        return estimate_noise(y, kernel) if self.sigma is None else per_image(self.sigma, y).flatten()
+        return level_in_stopband(y, kernel) if self.sigma is None else per_image(self.sigma, y).flatten()
 
     def _solve_one(self, y: Tensor, kernel: Tensor, padding: str, sigma: float) -> tuple[Tensor, Tensor, int]:
         recipe = self.recipe

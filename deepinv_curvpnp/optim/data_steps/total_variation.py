@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..physics.convolution import Convolution, crop, extend, filtered
+from ...physics.convolution import Convolution, crop, extend, filtered
 
 _THRESHOLD = 0.3  # of the gradient's shrinkage, which sets ADMM's penalties
 _DATA_PENALTY = 1.5  # relative to the gradient's
@@ -16,11 +16,11 @@ _UNSEEN_COST = 0.35
 
 @torch.no_grad()
 def tv_deconvolve(
-    operator: Convolution, y: Tensor, weight: Tensor, steps: int, clipped: Tensor | None = None, sparse: bool = False
+    operator: Convolution, y: Tensor, weight: Tensor, steps: int, saturated: Tensor | None = None, sparse: bool = False
 ) -> Tensor:
     """Minimise ``|A x - y|^2 / 2 + weight TV(x)`` for a blur with valid padding, by ADMM on its periodic grid.
 
-    :param clipped: the samples of ``y`` that only bound ``A x`` from below.
+    :param saturated: the samples of ``y`` that only bound ``A x`` from below.
     :param sparse: make edges cheaper where they are already strong, and in the margin. Plain TV dims an edge that
         is only partly seen, and makes up for its light with waves in the flat areas further in.
     """
@@ -30,7 +30,7 @@ def tv_deconvolve(
     inverse = 1 / (_DATA_PENALTY * operator.spectra.eigenvalues + laplacian)
     from_blurred = _DATA_PENALTY * transfer.conj() * inverse
     pull = extend(torch.ones_like(y[:1, :1]), grid) / (1 + _DATA_PENALTY * weight / _THRESHOLD)
-    data, bounded = extend(y, grid), None if clipped is None else extend(clipped, grid)
+    data, bounded = extend(y, grid), None if saturated is None else extend(saturated, grid)
 
     x = F.pad(
         operator.interpolate(y), (0, grid[1] - operator.shape[1], 0, grid[0] - operator.shape[0]), mode="replicate"

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from ...tiling import windows
+from ..tiling import windows
 
 _SHARE = 0.2  # of the frequencies
 _WINDOW = 512
 
 
-def estimate_noise(y: Tensor, kernel: Tensor) -> Tensor:
+def level_in_stopband(y: Tensor, kernel: Tensor) -> Tensor:
     """The rms noise of each image, of shape (B,), read at the frequencies where the blur leaves least of the scene."""
     total = y.new_zeros(len(y))
     for window in windows(y.shape, max(_WINDOW, 2 * max(kernel.shape[-2:])), 0):

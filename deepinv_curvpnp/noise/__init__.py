@@ -1,0 +1,1 @@
+"""What a measurement's noise is: its level, its curve against brightness, and its correlation."""

@@ -1,0 +1,7 @@
+"""The loop's start and data step, for each kind of physics and noise."""
+
+from .base import DataStep
+from .choice import checked_measurement, make_data_step
+from .open_boundary import OpenBoundaryStep
+
+__all__ = ["DataStep", "OpenBoundaryStep", "checked_measurement", "make_data_step"]

@@ -1,0 +1,24 @@
+"""The loop's first estimate of a scene that goes on past the borders of its picture."""
+
+import torch
+from torch import Tensor
+
+from ...physics.convolution import Convolution
+from ...physics.filters import gaussian_filter
+from .total_variation import tv_deconvolve
+
+_STEPS, _STEPS_SATURATED = 40, 100
+_SOFTENING, _SOFTEST = 80.0, 2.5  # a Gaussian's standard deviation in pixels: by noise level, and at most
+
+
+@torch.no_grad()
+def open_start(operator: Convolution, y: Tensor, sigma: Tensor, saturated: Tensor | None) -> Tensor:
+    """A softened total-variation deconvolution, for a blur with valid padding.
+
+    A wrong guess of the margin sends smooth waves inwards, which no denoiser takes for noise; total variation keeps
+    them out. But the denoiser would also keep the hard edges that it draws, so only its coarse part is used.
+    """
+    steps = _STEPS if saturated is None else _STEPS_SATURATED
+    x = tv_deconvolve(operator, y, 9 * sigma.square() + 1e-4, steps, saturated, sparse=True)
+    highlights = 0 if saturated is None else (x - 1).relu_()  # they stay in their lamps
+    return gaussian_filter(x - highlights, (_SOFTENING * sigma).clamp_max(_SOFTEST), radius=7) + highlights

@@ -1,0 +1,35 @@
+"""Solving a large open-bordered problem piece by piece."""
+
+import math
+from collections.abc import Callable
+
+from torch import Tensor
+
+from ...physics.convolution import Convolution
+from ...tiling import Index
+
+_LARGEST_WHOLE = 2048**2  # pixels of x
+_WINDOW, _CONTEXT = 1024, 96
+_ALL = (slice(None),) * 4
+
+
+class Windowed:
+    """The overlapping windows of an operator. A small one, or one with padding, has a single window."""
+
+    def __init__(self, whole: Convolution) -> None:
+        self.whole, self._parts = whole, dict[tuple[int, ...], Convolution]()
+
+    def solve(self, function: Callable[[Convolution, Index, Index], Tensor]) -> Tensor:
+        """Join ``function(operator, index into y, index into x)`` over the windows."""
+        whole, x = self.whole, None
+        if whole.padding != "valid" or math.prod(whole.shape) <= _LARGEST_WHOLE:
+            return function(whole, _ALL, _ALL)
+        for seen_by, (outer, inner, core) in whole.windows(_WINDOW, _CONTEXT + 2 * max(whole.kernel.shape[-2:])):
+            shape = tuple(span.stop - span.start for span in outer[-2:])
+            if shape not in self._parts:
+                self._parts[shape] = Convolution(whole.kernel, shape, whole.factor, "valid")
+            part = function(self._parts[shape], seen_by, outer)
+            x = part.new_empty(*part.shape[:2], *whole.shape) if x is None else x
+            x[core] = part[inner]
+        assert x is not None
+        return x

@@ -1,0 +1,61 @@
+"""One step of blind half-quadratic splitting, for inference and for training."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor
+
+from .data_steps import DataStep
+from .schedules import Schedule
+from .symmetry import turn, turn_back
+
+Rule = Callable[[Tensor], Tensor]
+
+
+@runtime_checkable
+class AdaptiveDenoiser(Protocol):
+    """A denoiser that can estimate its input's error, as :class:`~deepinv_curvpnp.CUNet` does.
+
+    It asks for the ``learned`` schedule by having ``loop_constants``, a dict of ``lambda`` and ``sigma_0``.
+    """
+
+    def denoise_adaptively(self, x: Tensor, rule: Rule) -> tuple[Tensor, Tensor]:
+        """Denoise at ``rule(estimate)``, and return the result and the estimate, of shape (B, 1, 1, 1)."""
+        ...
+
+
+class Iterate(NamedTuple):
+    """The loop's variables."""
+
+    v: Tensor  #: The denoised image.
+    x: Tensor  #: The data step's result.
+    sigma: Tensor  #: The estimated error of ``x``, of shape (B, 1, 1, 1).
+
+
+def hqs_step(
+    data_step: DataStep,
+    denoiser: AdaptiveDenoiser,
+    schedule: Schedule,
+    k: int,
+    v: Tensor,
+    sigma: Tensor,
+    weight: float | Tensor = 1.0,
+    chosen: Tensor | None = None,
+) -> Iterate:
+    """Equations 6, 8 and 9 of the paper.
+
+    :param sigma: the last estimate of the error, of shape (B, 1, 1, 1).
+    :param weight: a factor on the schedule's lambda.
+    :param chosen: the indices of the images to denoise, by default all. The others stay as they are.
+    """
+    prior_std = schedule.prior_std(k, data_step.sigma, sigma)
+    with torch.autocast(v.device.type, enabled=False):
+        x = data_step(v, weight * schedule.lam * (data_step.sigma / prior_std).square(), k)
+    x = data_step.add_highlights(x, v, -1)
+    some, symmetry = slice(None) if chosen is None else chosen, k if schedule.flips else 0
+    new, level = denoiser.denoise_adaptively(turn(x[some], symmetry), lambda e: schedule.strength(prior_std[some], e))
+    new, level = data_step.add_highlights(turn_back(new, symmetry).contiguous().to(x.dtype), v[some], 1), level.to(x)
+    if chosen is not None:
+        new, level = v.index_copy(0, chosen, new), sigma.index_copy(0, chosen, level)
+    return Iterate(new, x, level)
