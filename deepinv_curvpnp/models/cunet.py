@@ -18,6 +18,7 @@ from ..tiling import windows
 from . import engines
 from .engines import Engine
 from .levels import FlatRegions
+from .ranges import Range
 from .unet import SIZES, STRIDE, Layout, UNet
 from .weights import Location, Source, damaged, read_weights, write_weights
 
@@ -47,7 +48,8 @@ class CUNet(dinv.models.Denoiser):
 
         (s, \tilde x) = E(y), \qquad \hat x = y + D(y, \operatorname{mean}(s), K(\tilde x))
 
-    It takes (B, C, H, W) images in [0, 1] of any size. With another number of channels than the weights have, each
+    It takes (B, C, H, W) images of any size. Those that reach far outside [0, 1] are shifted and shrunk into it on the
+    way in, so signed and bright ones lose nothing. With another number of channels than the weights have, each
     channel is denoised on its own as a grey image. It computes in its parameters' type and returns the input's.
 
     :param pretrained: ``"gaussian"`` (white noise), ``"photo"`` (camera noise), ``"restoration"`` (iterates of
@@ -206,15 +208,18 @@ class CUNet(dinv.models.Denoiser):
 
     def _estimate(self, padded: Tensor) -> tuple[Tensor, Tensor]:
         """The level map and the pre-denoised image."""
-        (out,) = self._run(self.estimator, padded)
+        span = Range.of(padded)
+        out = span.scale * self._run(self.estimator, span.enter(padded))[0]
         return out[:, :1], padded + out[:, 1:]
 
     def _refine(self, padded: Tensor, level: Tensor, rough: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the curvature and the CSAM's image."""
+        span = Range.of(padded)
+        image, level, rough = span.enter(padded), level / span.scale, rough / span.scale
         curvature = engines.curvature(self._engine(rough), rough) if self.curvature_map else torch.zeros_like(rough)
-        inputs = torch.cat([padded, (level if self.level_map else torch.zeros_like(level)).to(padded), curvature], 1)
-        residual, csam_image = self._run(self.denoiser, inputs, padded, curvature)
-        return padded + residual, curvature, csam_image
+        inputs = torch.cat([image, (level if self.level_map else torch.zeros_like(level)).to(padded), curvature], 1)
+        residual, csam_image = self._run(self.denoiser, inputs, image, curvature)
+        return torch.addcmul(padded, span.scale, residual), curvature, span.leave(csam_image)
 
     def _fits(self, x: Tensor) -> bool:
         return self.tile is None or max(x.shape[-2:]) <= self.tile
