@@ -174,10 +174,13 @@ def test_help_and_refusals_do_not_wait_for_torch(run, tmp_path, words, expected)
     assert expected in done.stdout + done.stderr and " torch\n" not in done.stderr
 
 
-def test_ranks_share_the_files(run, tmp_path, monkeypatch):
+def test_ranks_share_the_files_only_under_torchrun(run, tmp_path, monkeypatch):
     for number in range(3):
         save(tmp_path / "in" / f"{number}.png", sample(8))
     monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    assert run("denoise", "in", "-o", "alone") == 0 and len(names(tmp_path / "alone")) == 3
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "none")
     for rank, expected in (("1", ["1.png"]), ("0", ["0.png", "1.png", "2.png"])):
         monkeypatch.setenv("RANK", rank)
         assert run("denoise", "in", "-o", "out") == 0 and names(tmp_path / "out") == expected

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
 
-from ..files.formats import FORMATS, MAX_PIXELS
+from ..files.formats import MAX_PIXELS, WRITTEN
 
 KERNEL_CHOICES = "a file (picture, .npy, .mat or text), gaussian:STD, disk:RADIUS or motion:LENGTH,ANGLE"
 
@@ -71,7 +71,7 @@ def _add_restoring(parser: ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="IN",
-        help=f"files of up to {MAX_PIXELS // 10**6} megapixels, or folders",
+        help=f"files of up to {MAX_PIXELS // 10**6} megapixels, folders, or patterns such as *.png",
     )
     add("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
     add("--sigma", type=_positive(float, zero=True), help="the noise level in the file's units (default: estimated)")
@@ -79,9 +79,14 @@ def _add_restoring(parser: ArgumentParser) -> None:
     add("--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="black and white (default: 0 255, or the data's)")
     add("--weights", help="gaussian, photo, restoration, or a file from `curvpnp train`")
     add("--tile", type=_positive(int), default=1024, help="a smaller tile needs less memory (default: 1024)")
-    add("--format", choices=[suffix[1:] for suffix in FORMATS], help="of the files in OUT (default: each input's)")
+    add(
+        "--format",
+        choices=[suffix[1:] for suffix in WRITTEN],
+        metavar="SUFFIX",
+        help="of the files in OUT, such as png or tif (default: each input's)",
+    )
     existing = parser.add_mutually_exclusive_group()
-    existing.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    existing.add_argument("--overwrite", action="store_true", help="replace outputs, except in an input folder")
     existing.add_argument("--skip-existing", action="store_true", help="pass over inputs that are done")
     add("--compare", action="store_true", help="also write NAME.compare.png, before and after")
     add("--json", action="store_true", help="print each file's levels, iterations and time as a line of JSON")

@@ -1,13 +1,19 @@
 """From the inputs named on the command line to a list of files to read and write."""
 
+import glob
 import os
+from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from unicodedata import normalize
 
-from ..files.formats import FORMATS, format_of
-from ..files.images import find_images
+from ..files.formats import FORMATS, RAW_ADVICE, RAW_SUFFIXES, format_of
+from ..files.images import list_folder, read_header
+
+COMPARE, UNCERTAINTY = ".compare.png", ".uncertainty.tif"
+_SUBSTITUTES = (".png", ".tif")  # for an image that its own format cannot hold; the last holds any
 
 
 @dataclass(frozen=True)
@@ -16,66 +22,144 @@ class Job:
 
     source: Path
     target: Path
-    compare: Path | None
-    uncertainty: Path | None
+    endings: tuple[str, ...] = ()  #: Of the files that are written beside the target.
+    reason: str = ""  #: Why the target has another format than the source, if that was not asked for.
+
+    def beside(self, ending: str) -> Path | None:
+        """The file with this ending, if it is wanted."""
+        return self.target.with_suffix(ending) if ending in self.endings else None
 
     @property
     def outputs(self) -> list[Path]:
-        return [path for path in (self.target, self.compare, self.uncertainty) if path]
+        return [self.target, *map(self.target.with_suffix, self.endings)]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The jobs, in the same order on every rank."""
+
+    jobs: list[Job]
+    passed_over: list[Path]  #: What the input folders hold besides images.
+    folders: set[Hashable]  #: The input folders' identities.
+
+    def protects(self, path: Path) -> bool:
+        """Whether a file lies in an input folder, by its name or through links. There it may be an original."""
+        parents = (*_absolute(path).parents, *_real(path.parent).joinpath(path.name).parents)
+        return any(_identity(parent) in self.folders for parent in parents)
 
 
 def plan(
-    inputs: Sequence[Path], output: str, suffix: str | None, compare: bool, uncertainty: bool, also_read: Sequence[Path]
-) -> list[Job]:
-    """The jobs, in the same order on every rank; or an error if one would overwrite an input or another's output."""
-    out = Path(output)
+    inputs: Sequence[Path], output: str, suffix: str | None, factor: int, endings: tuple[str, ...], read: Sequence[Path]
+) -> Plan:
+    """What to do; or an error if a job would overwrite an input, one of ``read``, or another's output."""
+    inputs, out, passed_over = [found for path in inputs for found in _matches(path)], Path(output), list[Path]()
+    with suppress(FileNotFoundError):
+        out.stat()  # a loop of links, or a file where a folder belongs, would fail every job
     if out.suffix and not out.is_dir() and not output.endswith(("/", os.sep)):
         if len(inputs) > 1 or inputs[0].is_dir():
             raise ValueError(f"Several inputs need a folder as output, but {out} names a file. End a folder with /.")
-        format_of(out)
-        if suffix and FORMATS[f".{suffix}"] is not format_of(out):
+        if format_of(out) is not FORMATS[f".{suffix}" if suffix else out.suffix.lower()]:
             raise ValueError(f"--format {suffix} contradicts the output's name, {out}.")
-        pairs = [(inputs[0], out)]
+        jobs = [Job(inputs[0], out, endings)]
     else:
-        named = dict(pair for path in inputs for pair in _expand(path, out))
-        pairs = [(source, out / (name.with_suffix(f".{suffix}") if suffix else name)) for source, name in named.items()]
+        named: dict[Path, Path] = {}
+        for path in inputs:
+            files, others = _contents(path, out) if path.is_dir() else ({path: Path(path.name)}, [])
+            named |= files
+            passed_over += others
+        jobs = [Job(source, out / name, endings) for source, name in named.items()]
+        if suffix:
+            jobs = [replace(job, target=job.target.with_suffix(f".{suffix}")) for job in jobs]
+        else:
+            jobs = _told_apart([_in_a_fitting_format(job, factor) for job in jobs])
+    _check_collisions(jobs, read)
+    return Plan(jobs, sorted(set(passed_over)), {_identity(path) for path in inputs if path.is_dir()})
 
-    def beside(target: Path, ending: str, wanted: bool) -> Path | None:
-        return target.with_suffix(ending) if wanted else None
 
-    jobs = [
-        Job(source, target, beside(target, ".compare.png", compare), beside(target, ".uncertainty.tif", uncertainty))
-        for source, target in pairs
+def describe(others: Sequence[Path]) -> str:
+    """Files that are not images, counted by suffix."""
+    counts = Counter("folder, linked or unreadable" if path.is_dir() else path.suffix.lower() for path in others)
+    kinds = ", ".join(f"{count} {kind or 'without a suffix'}" for kind, count in counts.most_common())
+    return kinds + f". For a camera's RAW file, {RAW_ADVICE}" * bool(RAW_SUFFIXES & counts.keys())
+
+
+def _matches(path: Path) -> list[Path]:
+    """What a pattern such as ``*.png`` stands for, since Windows' shells leave that to the program."""
+    if os.path.lexists(path):
+        return [path]
+    found = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207 (Path.glob takes no absolute one)
+    return list(found) or [path]
+
+
+def _contents(folder: Path, out: Path) -> tuple[dict[Path, Path], list[Path]]:
+    """Each image of a folder, with its name inside the output folder; and its other files."""
+    images, others = list_folder(folder)
+    if _real(folder) in (results := _real(out)).parents:  # an earlier run's results are not inputs
+        images, others = (
+            [path for path in paths if not _real(path.parent).is_relative_to(results)] for paths in (images, others)
+        )
+    if not images:
+        raise ValueError(f"{folder} holds no image files" + (f", only {describe(others)}." if others else "."))
+    return {path: path.relative_to(folder) for path in images}, others
+
+
+def _in_a_fitting_format(job: Job, factor: int) -> Job:
+    """The job, with a PNG or TIFF as its target if the source's own format would lose something."""
+    own = FORMATS.get(job.source.suffix.lower())
+    if own and own.written and own.family in ("tiff", "npy"):  # they hold anything, so spare the reading
+        return job
+    try:
+        header = read_header(job.source)
+    except (ValueError, OSError):
+        return job  # which fails in its turn, and is named then
+    if own and not header.lost_in(own, factor):
+        return job
+    substitutes = _SUBSTITUTES[own is not None and own.family == "tiff" :]
+    suffix = next(suffix for suffix in substitutes if not header.lost_in(FORMATS[suffix], factor))
+    lost = header.lost_in(own, factor) if own and own.written else None
+    cause = f"cannot keep its {lost}" if lost else "cannot be written without loss"
+    reason = f"It is written as {suffix}, since {job.source.suffix or 'its own format'} {cause}."
+    return replace(job, target=job.target.with_suffix(suffix), reason=reason)
+
+
+def _told_apart(jobs: list[Job]) -> list[Job]:
+    """The jobs, where ``a.heic`` becomes ``a.heic.png`` if ``a.png`` is another's."""
+    taken = Counter(_key(path) for job in jobs for path in job.outputs)
+    return [
+        replace(job, target=job.target.with_name(job.source.name + job.target.suffix))
+        if job.reason and any(taken[_key(path)] > 1 for path in job.outputs)
+        else job
+        for job in jobs
     ]
-    _check_collisions(jobs, also_read)
-    return jobs
-
-
-def _expand(path: Path, out: Path) -> list[tuple[Path, Path]]:
-    """Each file of an input, with its name inside the output folder."""
-    if not path.is_dir():
-        return [(path, Path(path.name))]
-    files = find_images(path)
-    if path.resolve() in out.resolve().parents:  # an earlier run's results are not inputs
-        files = [file for file in files if out.resolve() not in file.parent.resolve().joinpath(file.name).parents]
-    if not files:
-        raise ValueError(f"{path} holds no image files ({', '.join(FORMATS)}).")
-    return [(file, file.relative_to(path)) for file in files]
 
 
 def _check_collisions(jobs: Sequence[Job], also_read: Sequence[Path]) -> None:
-    read = {_identity(path) for path in [*(job.source for job in jobs), *also_read] if path.exists()}
+    read = {_identity(path) for path in [*(job.source for job in jobs), *also_read]} - {None}
     written: dict[str, Path] = {}
     for job in jobs:
         for path in job.outputs:
-            if path.exists() and _identity(path) in read:
+            if _identity(path) in read:
                 raise ValueError(f"{path} is an input, and inputs are never overwritten: choose another output.")
-            # Many file systems ignore case and accent form.
-            first = written.setdefault(normalize("NFC", str(path.resolve())).casefold(), job.source)
-            if first != job.source:
+            if (first := written.setdefault(_key(path), job.source)) != job.source:
                 raise ValueError(f"{first} and {job.source} would both be written to {path}: run them separately.")
 
 
+def _key(path: Path) -> str:
+    """Equal for names of one file: many file systems ignore case and accent form."""
+    return normalize("NFC", str(_real(path))).casefold()
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
+
+
 def _identity(path: Path) -> Hashable:
-    status = path.stat()
+    try:
+        status = path.stat()
+    except OSError:
+        return None
     return status.st_dev, status.st_ino

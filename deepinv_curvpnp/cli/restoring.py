@@ -1,5 +1,6 @@
 """``curvpnp denoise``, ``deblur`` and ``upscale`` over a batch of files."""
 
+import errno
 import json
 import os
 import time
@@ -10,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from ..files.atomic import clear_drafts
 from ..files.images import read_header
+from ..files.networks import read_description
 from .arguments import KERNEL_CHOICES
 from .console import complain, say, wants_bars
-from .jobs import Job, plan
+from .jobs import COMPARE, UNCERTAINTY, Job, Plan, describe, plan
+from .kernels import Kernel, check_fits, load_kernel
 
 if TYPE_CHECKING:
     from .worker import Worker
@@ -27,18 +31,23 @@ def run(arguments: Namespace) -> int:
     """Restore this rank's share of the files, going on past any that fails."""
     _check_options(arguments)
     also_read = [Path(name) for name in (arguments.kernel, arguments.weights) if name]
-    jobs = plan(
-        arguments.inputs, arguments.output, arguments.format, arguments.compare, arguments.uncertainty, also_read
-    )
-    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    jobs, failed = jobs[rank::ranks], []
+    endings = (COMPARE,) * arguments.compare + (UNCERTAINTY,) * arguments.uncertainty
+    batch = plan(arguments.inputs, arguments.output, arguments.format, arguments.factor, endings, also_read)
+    # Kernel and weights files are checked before torch has loaded, so that a bad one is refused at once.
+    kernel = load_kernel(arguments.kernel) if arguments.kernel else None
+    if arguments.weights and Path(arguments.weights).is_file():
+        read_description(Path(arguments.weights))
+    rank, ranks = _rank()
+    jobs, failed = batch.jobs[rank::ranks], []
+    for folder in {job.target.parent for job in jobs}:
+        clear_drafts(folder)
 
     @cache
     def worker() -> "Worker":
         from .worker import Worker  # only now, so that a bad header is refused before torch has loaded
 
         try:
-            return Worker(arguments)
+            return Worker(arguments, kernel)
         except (ValueError, OSError) as error:
             raise _Fatal(error) from error
 
@@ -47,25 +56,39 @@ def run(arguments: Namespace) -> int:
             if arguments.skip_existing and all(path.exists() for path in job.outputs):
                 _announce(arguments, job, {"skipped": True}, "already done")
                 continue
-            _check_job(arguments, job)
+            notes = _check_job(arguments, batch, job, kernel)
             restore, began = worker().restore, time.perf_counter()
             found: dict[str, Any] = restore(job) | {"seconds": round(time.perf_counter() - began, 3)}
             levels = ", ".join(f"{level:.3g}" for level in found["sigma"][:8]) + ", ..." * (len(found["sigma"]) > 8)
             _announce(arguments, job, found, f"noise level {levels}, {found['seconds']:.1f} s")
+            for note in notes:
+                complain(f"{job.source}: {note}")
         except _Fatal as error:
             raise ValueError(str(error)) from error
         except (ValueError, OSError, RuntimeError, MemoryError) as error:
             failed.append(job.source)
             complain(f"{job.source}: {_explain(error)}")
             _announce(arguments, job, {"error": _explain(error)})
-    if failed and len(jobs) > 1:
-        complain(f"{len(failed)} of {len(jobs)} files failed: {', '.join(map(str, failed))}")
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                break  # every later file would be restored only to be lost
+    else:
+        if failed and len(jobs) > 1:
+            complain(f"{len(failed)} of {len(jobs)} files failed: {', '.join(map(str, failed))}")
+        if (count := len(batch.passed_over)) and rank == 0:
+            complain(f"passed over {count} other file{'s' * (count > 1)}: {describe(batch.passed_over)}.")
     if ranks > 1 and "MASTER_ADDR" in os.environ:
         from ..hardware import choose_device, process_group
 
         with process_group(choose_device("cpu")):
             pass  # wait for the others, since torchrun ends every rank as soon as one exits with an error
     return 1 if failed else 0
+
+
+def _rank() -> tuple[int, int]:
+    """This process's number, and how many there are. Clusters leave RANK set, so only torchrun's is believed."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return 0, 1
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -78,14 +101,24 @@ def _check_options(arguments: Namespace) -> None:
         raise ValueError("--uncertainty, --preset, --steps and --seed need --method dropout.")
 
 
-def _check_job(arguments: Namespace, job: Job) -> None:
+def _check_job(arguments: Namespace, batch: Plan, job: Job, kernel: Kernel | None) -> list[str]:
+    """Refuse a job before the work. Otherwise, return what the user should know of its result."""
     header = read_header(job.source)
     header.check_size(arguments.factor)
-    header.check_fits(job.target)
+    header.check_fits(job.target.suffix, arguments.factor)
+    if kernel is not None:
+        check_fits(kernel, [side * arguments.factor for side in header.shape[2:]])
     for path in job.outputs:
-        if path.exists() and not (arguments.overwrite or arguments.skip_existing):
-            raise FileExistsError(f"{path} exists: pass --overwrite to replace it, or --skip-existing.")
+        if path.exists() and not arguments.skip_existing:
+            if batch.protects(path):
+                raise FileExistsError(
+                    f"{path} exists, and nothing in an input folder is replaced, even with --overwrite: "
+                    "choose another output, or pass --skip-existing."
+                )
+            if not arguments.overwrite:
+                raise FileExistsError(f"{path} exists: pass --overwrite to replace it, or --skip-existing.")
     job.target.parent.mkdir(parents=True, exist_ok=True)
+    return [job.reason] * bool(job.reason) + list(header.notes)
 
 
 def _explain(error: Exception) -> str:

@@ -1,6 +1,5 @@
 """Restores one file after another, with the kernel and the weights loaded once."""
 
-import re
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -14,14 +13,13 @@ from torch import Tensor
 from .. import restore
 from ..capture.units import find_range
 from ..files.images import read_image, write_image
-from ..files.kernels import read_kernel
 from ..hardware import choose_device, parse_precision
 from ..models import CUNet
 from ..optim import DropoutDeconvolution
 from ..physics import as_kernel
-from .arguments import KERNEL_CHOICES
 from .console import wants_bars
-from .jobs import Job
+from .jobs import COMPARE, UNCERTAINTY, Job
+from .kernels import Kernel
 
 _COMPARE_SIDE = 4096
 
@@ -29,13 +27,18 @@ _COMPARE_SIDE = 4096
 class Worker:
     """Checks the options that need torch when it is made."""
 
-    def __init__(self, arguments: Namespace) -> None:
+    def __init__(self, arguments: Namespace, kernel: Kernel | None) -> None:
         self.arguments, bars = arguments, wants_bars(arguments.quiet)
         options: dict[str, Any] = {"sigma": arguments.sigma, "strength": arguments.strength, "tile": arguments.tile}
         options |= {"device": choose_device(arguments.device), "precision": parse_precision(arguments.precision)}
-        if arguments.kernel:
-            kernel = _load_kernel(arguments.kernel)
-            options["kernel"] = kernel.flip(-2, -1) if arguments.flip_kernel else kernel
+        self.origin = None
+        if kernel is not None:
+            try:
+                blur = as_kernel(kernel)
+            except ValueError as error:
+                raise ValueError(f"--kernel {arguments.kernel}: {error}") from error
+            options["kernel"] = blur.flip(-2, -1) if arguments.flip_kernel else blur
+            self.origin = _origin(options["kernel"]) if arguments.factor > 1 else None
         if arguments.command == "upscale":
             options["factor"] = arguments.factor
         if arguments.command == "deblur":
@@ -60,12 +63,12 @@ class Worker:
         x = self.function(y, value_range=span, alpha=header.alpha, report=reports.append)
 
         outputs: list[tuple[Path | None, Any]] = [
-            (job.compare, lambda: (_side_by_side(y[:1, colours], x[:1, colours], span), None)),
+            (job.beside(COMPARE), lambda: (_side_by_side(y[:1, colours], x[:1, colours], span), None)),
             (
-                job.uncertainty,
+                job.beside(UNCERTAINTY),
                 lambda: (torch.cat([r.uncertainty for r in reports if r.uncertainty is not None]).numpy(), None),
             ),
-            (job.target, lambda: (x.numpy(), header)),
+            (job.target, lambda: (x.numpy(), header, self.origin)),
         ]
         for path, contents in outputs:
             if path and not (self.arguments.skip_existing and path.exists()):
@@ -73,14 +76,13 @@ class Worker:
         return {"sigma": [r.sigma for r in reports], "iterations": [r.iterations for r in reports], "range": list(span)}
 
 
-def _load_kernel(text: str) -> Tensor:
-    named = re.fullmatch(r"[A-Za-z]{2,}(:.*)?", text) and not Path(text).exists()
-    try:
-        return as_kernel(text if named else read_kernel(Path(text)))
-    except FileNotFoundError as error:
-        raise ValueError(f"There is no kernel file {text}. --kernel takes {KERNEL_CHOICES}.") from error
-    except ValueError as error:
-        raise ValueError(f"--kernel {text}: {error}") from error
+def _origin(kernel: Tensor) -> tuple[float, float]:
+    """The row and column of an enlarged image on which its source's first pixel is centred, given the blur."""
+    weights = kernel.double().mean((0, 1))
+    row, column = (
+        len(taps) // 2 - float(taps @ torch.arange(len(taps)).double()) for taps in (weights.sum(1), weights.sum(0))
+    )
+    return round(row, 4), round(column, 4)  # what float32 weights can tell
 
 
 def _side_by_side(before: Tensor, after: Tensor, span: tuple[float, float]) -> np.ndarray:

@@ -3,165 +3,102 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
-import pyvips
 
+from . import xmp
 from .atomic import atomic
-from .formats import FORMATS, MAX_PIXELS, Format, format_of
+from .errors import Refusal, check_file, reading_as
+from .formats import FORMATS, RAW_REFUSAL, RAW_SUFFIXES, format_of
+from .header import Header, Opened, Zoom
 
-_KEPT = ("icc-profile-data", "exif-", "xmp-data", "iptc-data", "image-description", "resolution-unit", "delay", "loop")
+__all__ = ["Header", "find_images", "list_folder", "read_header", "read_image", "write_image"]
 
-pyvips.cache_set_max(0)  # each file is decoded once
-
-
-@dataclass(frozen=True)
-class Header:
-    """What a file says of itself before it is decoded."""
-
-    shape: tuple[int, int, int, int]  #: Pages, channels, height and width, the right way up.
-    dtype: np.dtype
-    alpha: bool = False  #: Whether the last channel is opacity.
-    interpretation: str | None = None  #: libvips' name for the colour space.
-    resolution: tuple[float, float] = (1.0, 1.0)
-    tags: dict[str, tuple[int, Any]] = field(default_factory=dict)
-    axes: str = ""  #: The order in which an array file stores N, C, H and W.
-
-    def check_size(self, factor: int = 1) -> None:
-        """Refuse an image that, enlarged by ``factor``, is past the limit."""
-        pages, _, height, width = self.shape
-        if (pixels := pages * height * width * factor**2) > MAX_PIXELS:
-            raise ValueError(f"{pixels / 1e6:.0f} megapixels are past the limit of {MAX_PIXELS // 10**6}.")
-
-    def check_fits(self, path: Path) -> None:
-        """Refuse an output format that would lose part of the image."""
-        if lost := self._lost_in(format_of(path)):
-            suffixes = ", ".join(suffix for suffix, kind in FORMATS.items() if not self._lost_in(kind))
-            raise ValueError(f"A {path.suffix} file cannot keep this image's {lost}: write one of {suffixes}.")
-
-    def _lost_in(self, kind: Format) -> str | None:
-        pages, channels = self.shape[:2]
-        if kind.dtypes and self.dtype.name not in kind.dtypes:
-            return f"{self.dtype.name} values"
-        if pages > 1 and not kind.pages:
-            return f"{pages} pages"
-        if self.alpha and not kind.alpha:
-            return "transparency"
-        if kind.colours and channels - self.alpha not in kind.colours and self.interpretation not in kind.spaces:
-            return f"{channels} channels"
-        return None
+_SIGNATURE = 16  # the bytes by which Pillow recognises a format
 
 
 def read_header(path: Path) -> Header:
     """Read no more of a file than its description."""
-    return _open(path)[0]
+    with _open(path) as (header, _):
+        return header
 
 
 def read_image(path: Path) -> tuple[np.ndarray, Header]:
     """The pixels as (pages, channels, height, width), upright and in the file's own type, and the header."""
-    header, source = _open(path)
-    header.check_size()
-    if isinstance(source, np.ndarray):
-        missing = "".join(axis for axis in "NC" if axis not in header.axes)
-        pixels = np.einsum(f"{missing}{header.axes}->NCHW", source[(None,) * len(missing)])
-        return np.array(pixels, header.dtype), header
-    pages, channels, height, width = header.shape
-    with _vips_errors("read"):
-        pixels = np.stack([page.numpy() for page in source])
-    return pixels.reshape(pages, height, width, channels).transpose(0, 3, 1, 2), header
+    with _open(path) as (header, decode):
+        header.check_size()
+        pixels = decode()
+        # torch takes neither read-only memory nor a flipped view.
+        borrowed = not pixels.flags.writeable or min(pixels.strides) < 0
+        return np.array(pixels, header.dtype, copy=borrowed or None), header
 
 
-def write_image(path: Path, pixels: np.ndarray, header: Header | None = None) -> None:
-    """Write (pages, channels, height, width) pixels atomically, with the metadata of ``header``."""
-    pages, channels, height, width = pixels.shape
-    header = header or Header((pages, channels, height, width), pixels.dtype)
-    header.check_fits(path)
-    with atomic(path) as draft, draft.open("wb") as file:
-        if path.suffix.lower() == ".npy":
-            axes = header.axes or "N" * (pages > 1) + "HW" + "C" * (channels > 1)
-            np.save(file, np.einsum(f"NCHW->{axes}", pixels).astype(pixels.dtype, copy=False))
-            return
-        options = format_of(path).options
-        if "bigtiff" in options:
-            options = options | {"bigtiff": pixels.nbytes > 2**31}
-        with _vips_errors("written"):
-            file.write(_to_vips(pixels, header).write_to_buffer(path.suffix.lower(), **options))
+def write_image(
+    path: Path, pixels: np.ndarray, header: Header | None = None, origin: tuple[float, float] | None = None
+) -> None:
+    """Write (pages, channels, height, width) pixels atomically, with the metadata of ``header``.
+
+    If the pixels are a whole factor larger than the header's, its sizes and coordinates follow.
+
+    :param origin: the row and column on which the source's first pixel is centred. By default the middle of its block.
+    """
+    header, (height, width) = header or Header.of(pixels), pixels.shape[2:]
+    factor, family = width // header.shape[3], _family(format_of(path).family)
+    header.check_fits(path.suffix, factor)
+    header = replace(
+        header,
+        exif=header.exif and header.exif.fitted(height, width, factor),
+        xmp=header.xmp and xmp.fitted(header.xmp, height, width),
+    )
+    with atomic(path) as draft:
+        family.write_image(draft, pixels, header, Zoom(factor, origin or ((factor - 1) / 2, (factor - 1) / 2)))
 
 
 def find_images(folder: Path) -> list[Path]:
     """Every file under ``folder`` with an image's suffix, hidden ones apart, in a fixed order."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in FORMATS and not path.is_dir())
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    return list_folder(folder)[0]
 
 
-def _open(path: Path) -> tuple[Header, np.ndarray | list[pyvips.Image]]:
-    if not path.is_file():
-        raise FileNotFoundError("There is no such file.")
-    if path.suffix.lower() == ".npy":
-        return _open_array(path)
-
-    def load(**options: int) -> pyvips.Image:
-        return pyvips.Image.new_from_source(
-            pyvips.Source.new_from_file(os.fsencode(path)), "", fail_on="error", **options
-        )
-
-    with _vips_errors("read"):
-        image = load()
-        count = image.get("n-pages") if image.get_typeof("n-pages") else 1
-        stack = load(n=-1) if count > 1 else image
-        pages = [stack.crop(0, n * image.height, image.width, image.height).autorot() for n in range(count)]
-    first = pages[0]
-    if first.coding != "none" or "complex" in first.format:
-        raise ValueError(f"Its {first.interpretation} pixels are not supported: convert it to RGB or grey.")
-    tags = {name: (first.get_typeof(name), first.get(name)) for name in first.get_fields() if name.startswith(_KEPT)}
-    shape, dtype = (
-        (count, first.bands, first.height, first.width),
-        np.dtype(pyvips.vimage.FORMAT_TO_TYPESTR[first.format]),
-    )
-    return Header(shape, dtype, bool(first.hasalpha()), first.interpretation, (first.xres, first.yres), tags), pages
-
-
-def _open_array(path: Path) -> tuple[Header, np.ndarray]:
-    try:
-        array = np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"It cannot be read as an array: {error}") from error
-    if array.dtype.kind not in "uif" or not 2 <= array.ndim <= 4 or not array.size:
-        raise ValueError(f"An image needs real numbers on 2 to 4 axes, not {array.dtype} of shape {array.shape}.")
-    if array.ndim == 2:
-        axes = "HW"
-    elif array.shape[-1] <= 4:
-        axes = "NHWC"[-array.ndim :]
-    else:
-        axes = "NCHW" if array.ndim == 4 else "CHW" if len(array) == 3 else "NHW"
-    pages, channels, height, width = (array.shape[axes.index(axis)] if axis in axes else 1 for axis in "NCHW")
-    return Header((pages, channels, height, width), array.dtype.newbyteorder("="), axes=axes), array
-
-
-def _to_vips(pixels: np.ndarray, header: Header) -> pyvips.Image:
-    pages, channels, height, width = pixels.shape
-    spaces = {1: ("b-w", "grey16"), 3: ("srgb", "rgb16")}.get(channels, ("multiband", "multiband"))
-    interpretation = header.interpretation or spaces[pixels.dtype == np.uint16]
-    rows = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1)).reshape(pages * height, width, channels)
-    xres, yres = (value * width / header.shape[3] for value in header.resolution)
-    image = pyvips.Image.new_from_array(rows).copy(interpretation=interpretation, xres=xres, yres=yres)
-    for name, (kind, value) in header.tags.items():
-        image.set_type(kind, name, value)
-    if "exif-data" in header.tags:  # which still says how the original was to be turned
-        image.set_type(pyvips.GValue.gint_type, "orientation", 1)
-    if pages > 1:
-        image.set_type(pyvips.GValue.gint_type, "page-height", height)
-    return image
+def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
+    """What :func:`find_images` finds, and what it passes over: other files, and linked or unreadable folders."""
+    images: list[Path] = []
+    others: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=lambda error: others.append(Path(error.filename))):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        others.extend(path for name in folders if (path := Path(parent, name)).is_symlink())
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            (images if path.suffix.lower() in FORMATS else others).append(path)
+    return sorted(images), sorted(others)
 
 
 @contextmanager
-def _vips_errors(verb: str) -> Iterator[None]:
-    try:
-        yield
-    except pyvips.Error as error:
-        cause = " ".join((error.detail or error.message).split())
-        cause = cause.replace("samples out of range", "its samples are not supported; save 64-bit data as .npy")
-        raise ValueError(f"It cannot be {verb} as an image: {cause}") from error
+def _open(path: Path) -> Iterator[Opened]:
+    check_file(path)
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise Refusal(RAW_REFUSAL)
+    family = _family("npy" if path.suffix.lower() == ".npy" else _recognise(path))
+    with reading_as("an image"), family.open_image(path) as opened:
+        yield opened
+
+
+def _recognise(path: Path) -> str:
+    """The family of a file, by Pillow's and pi-heif's tests of its first bytes, since suffixes lie."""
+    import pi_heif
+    from PIL import Image
+
+    Image.init()
+    tests = {name: test for name, (_, test) in Image.OPEN.items() if test} | {"HEIF": pi_heif.is_supported}
+    with path.open("rb") as file:
+        start = file.read(_SIGNATURE)
+    for kind in FORMATS.values():
+        if any(tests[name](start) for name in kind.signatures if name in tests):
+            return kind.family
+    raise Refusal(f"It cannot be read as an image: {'its format is unknown' if start else 'it is empty'}.")
+
+
+def _family(name: str) -> ModuleType:
+    return import_module(f".families.{name}", __package__)

@@ -1,99 +1,102 @@
 """Kernel files: pictures, NumPy and MATLAB arrays, and text."""
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
-import h5py
 import numpy as np
-from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
-from .formats import FORMATS
-from .images import read_image
+from .beads import check_not_plotted, is_light, without_background
+from .errors import Refusal, check_file, reading_as
+from .formats import FORMATS, RAW_SUFFIXES
+from .images import read_header, read_image
+from .tables import parse_table
 
-_COMMENT = r"(?:^|\s)(?:%|#(?![A-Z/0]+[!?]|N/A))"  # but not a spreadsheet's error, such as #DIV/0!
+#: The most rows or columns of a kernel. The largest named one, ``gaussian:250``, has 2001.
+MAX_SIDE = 2048
+#: The most bytes of text, which is slow to parse: about 800x800 numbers as NumPy saves them.
+MAX_TEXT = 16_000_000
 
 
 def read_kernel(path: Path) -> np.ndarray:
-    """The numbers in a kernel file, as (h, w), or as (C, h, w) for an array with a kernel for each channel."""
-    if not path.is_file():
-        raise FileNotFoundError("There is no such file.")
-    if path.suffix.lower() in FORMATS:
-        return _read_picture(path)
-    if path.suffix.lower() == ".mat":
-        return _read_matlab(path)
-    try:
-        return _parse_text(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ValueError(f"It is not UTF-8 text, nor one of .mat, {', '.join(FORMATS)}.") from error
+    """The numbers in a kernel file, as (h, w), or as (C, h, w) for an array with a kernel for each channel.
+
+    An even background, such as a camera's offset, is removed with a warning.
+    """
+    check_file(path)
+    suffix = path.suffix.lower()
+    reader = _read_picture if suffix in {*FORMATS, *RAW_SUFFIXES} else _read_matlab if suffix == ".mat" else _read_text
+    kernel = reader(path).astype(np.float64)
+    _check_finite(kernel)
+    return without_background(kernel) if kernel.ndim == 2 else np.stack([without_background(one) for one in kernel])
+
+
+def _check_shape(shape: Sequence[int]) -> None:
+    if max(shape) > MAX_SIDE:
+        raise Refusal(f"A kernel of {shape[0]}x{shape[1]} is past the limit of {MAX_SIDE} pixels a side.")
+
+
+def _check_finite(values: np.ndarray) -> None:
+    for *channel, row, column in np.argwhere(~np.isfinite(values))[:1]:
+        found = "NaN" if np.isnan(values[(*channel, row, column)]) else "an infinite value"
+        raise Refusal(f"It has {found} in row {row + 1}, column {column + 1}, where a number belongs.")
 
 
 def _read_picture(path: Path) -> np.ndarray:
+    pages, channels, *size = read_header(path).shape
+    _check_shape(size)
+    if pages > 1 or channels > 4:
+        raise Refusal(f"It holds {max(pages, channels)} kernels, not one.")
     pixels, header = read_image(path)
-    if len(pixels) > 1:
-        raise ValueError(f"It holds {len(pixels)} kernels, not one.")
+    _check_finite(pixels[0])
+    if path.suffix.lower() == ".npy":
+        return pixels[0]
+    if header.cmyk:
+        raise Refusal("It is in CMYK, whose colours are not its values: save it in grey.")
+    if header.inverted and is_light(pixels[0, 0]):  # otherwise it is a bead, shown through an inverted table
+        pixels = header.displayed(pixels)
     values = pixels[0].astype(np.float64)
-    if header.axes:
+    if header.alpha:
+        values = values[:-1] * (values[-1] / (values[-1].max() or 1))
+    if not header.colour:  # a fluorescence channel's blur is its own
         return values
-    kernel = (values[:-1] * values[-1] if header.alpha else values).mean(0)
-    rim = np.concatenate([kernel[0], kernel[-1], kernel[:, 0], kernel[:, -1]])
-    if np.median(rim) > 0.9 * kernel.max() > 2 * kernel[1:-1, 1:-1].min(initial=np.inf):
-        raise ValueError("It is dark on a light ground, but a kernel's zeros must be black: invert it.")
-    return kernel
+    check_not_plotted(values)
+    return values.mean(0)
 
 
 def _read_matlab(path: Path) -> np.ndarray:
-    try:
+    import h5py
+
+    with reading_as("a MATLAB file"):
         if h5py.is_hdf5(path):  # MATLAB 7.3, which stores columns first
             with h5py.File(path) as file:
-                variables = {name: item[()].T for name, item in file.items() if isinstance(item, h5py.Dataset)}
-        else:
-            variables = loadmat(path)
-    except (MatReadError, OSError, ValueError, IndexError) as error:
-        raise ValueError(f"It cannot be read as a MATLAB file: {error}") from error
-    arrays = {name: v for name, v in variables.items() if isinstance(v, np.ndarray) and v.dtype.kind in "uif"}
-    matrices = {name: array for name, array in arrays.items() if array.ndim == 2 and array.size > 1}
-    if len(matrices) != 1:
-        raise ValueError(f"It must hold exactly one numeric matrix, but holds {', '.join(matrices) or 'none'}.")
-    return next(iter(matrices.values()))
+                items = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
+                words = [name for name, item in items.items() if item.attrs.get("MATLAB_class") == b"char"]
+                numeric = {name: item for name, item in items.items() if item.dtype.kind in "uif" and name not in words}
+                return numeric[_only_matrix({name: item.shape[::-1] for name, item in numeric.items()})][()].T
+
+        from scipy.io import loadmat, whosmat
+
+        numbers = ("double", "single", "int", "uint", "logical")
+        name = _only_matrix({name: shape for name, shape, kind in whosmat(path) if kind.startswith(numbers)})
+        matrix = loadmat(path, variable_names=[name])[name]
+    if matrix.dtype.kind == "c":
+        raise Refusal("Its numbers are complex, as a transfer function's are: save the kernel itself.")
+    return matrix
 
 
-def _parse_text(text: str) -> np.ndarray:
-    if "[" in text:  # as MATLAB or Python print a matrix
-        text = re.sub(r"\][ \t]*,?|;", "\n", text).replace("[", "")
-    text = re.sub(r'"(-?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", text)  # a decimal comma in a quoted cell
-    lines = (re.split(_COMMENT, line)[0].replace('"', "").replace("\N{MINUS SIGN}", "-") for line in text.splitlines())
-    rows = {number: line.strip(" ") for number, line in enumerate(lines, 1) if re.search(r"[^\s,;|]", line)}
-    while rows and _is_title(rows[min(rows)]):
-        del rows[min(rows)]
-    if not rows:
-        raise ValueError("It holds no numbers.")
-
-    body = "\n".join(rows.values())
-    spaced_decimals = re.search(r"\d +-?\d", body) and not re.search(r", |\.", body)
-    separator = next((mark for mark in ";|\t" if mark in body), "," if "," in body and not spaced_decimals else None)
-    table = {number: _parse_row(line, number, separator) for number, line in rows.items()}
-    first, *others = table.values()
-    for number, row in table.items():
-        if len(row) != len(first):
-            raise ValueError(f"Line {number} has {len(row)} values, but line {min(table)} has {len(first)}.")
-    if len(first) > 2 and first == list(range(len(first))) and any(value % 1 for row in others for value in row):
-        raise ValueError(f"Line {min(table)} looks like column numbers: save the kernel without a header.")
-    return np.array([first, *others])
+def _only_matrix(shapes: dict[str, tuple[int, ...]]) -> str:
+    names = [name for name, shape in shapes.items() if len(shape) == 2 and shape[0] * shape[1] > 1]
+    if len(names) != 1:
+        raise Refusal(f"It must hold exactly one numeric matrix, but holds {', '.join(names) or 'none'}.")
+    _check_shape(shapes[names[0]])
+    return names[0]
 
 
-def _is_title(line: str) -> bool:
-    """Whether a line before the numbers is words, as a title or column names are, and not a row with one bad cell."""
-    cells = re.findall(r"[^\s,;|]+", line)
-    numbers = [cell for cell in cells if re.fullmatch(r"[-+.\deE]*\d\.?|nan|[-+]?inf", cell, re.IGNORECASE)]
-    return 2 * len(numbers) <= len(cells) and cells[0] not in numbers and not re.search(r"[,;|\t]\s*[-.\d]+\s*$", line)
-
-
-def _parse_row(line: str, number: int, separator: str | None) -> list[float]:
-    values = []
-    for cell in line.rstrip(f"{separator or ''} \t").split(separator):
-        try:
-            values.append(float(cell.replace(",", ".")))
-        except ValueError:
-            raise ValueError(f"Line {number} has {cell.strip()[:20]!r} where a number belongs.") from None
-    return values
+def _read_text(path: Path) -> np.ndarray:
+    if (size := path.stat().st_size) > MAX_TEXT:
+        raise Refusal(f"{size / 1e6:.0f} MB of text are past the limit of {MAX_TEXT // 10**6}: save it as .npy.")
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Refusal("It is not UTF-8 text, nor a picture, .npy or .mat file.") from error
+    return parse_table(text, _check_shape)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from ..files.atomic import atomic
+from ..files.networks import FORMAT, architecture_of, damaged, read_description
 
-FORMAT = 1
 SHIPPED = ("gaussian", "photo", "restoration")
 
 Location = str | os.PathLike[str]
@@ -41,12 +41,12 @@ def read_weights(source: Source) -> tuple[State, dict[str, Any]]:
     """The tensors and the metadata of a shipped name, a file, or the authors' (estimator, denoiser) pair."""
     pair = isinstance(source, tuple | list)
     paths = [_locate(item) for item in (source if isinstance(source, tuple | list) else [source])]
+    metadata = {} if pair else read_description(paths[0])
     try:
-        state, metadata = _read_authors(paths) if pair else _read_own(paths[0])
+        state = _read_authors(paths) if pair else load_file(paths[0])
+        metadata = metadata or {"format": FORMAT} | architecture_of({name: t.shape for name, t in state.items()})
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError) as error:
         raise damaged(source, error) from error
-    if metadata["format"] != FORMAT:
-        raise ValueError(f"{source} has weights format {metadata['format']}, which needs a newer deepinv-curvpnp.")
     if not all(tensor.sum(dtype=torch.float32).isfinite() for tensor in state.values()):
         raise damaged(source, "it contains NaN or infinite values")
     return state, metadata
@@ -62,11 +62,6 @@ def write_weights(path: Location, state: State, metadata: dict[str, Any], dtype:
         draft.write_bytes(save(tensors, {k: json.dumps(v) for k, v in (metadata | {"format": FORMAT}).items()}))
 
 
-def damaged(source: Source, cause: object) -> ValueError:
-    """The error for a file that cannot be used."""
-    return ValueError(f"The weights file {source} is damaged or is not a C-UNet: {str(cause)[:200]}")
-
-
 def _locate(source: Location) -> Path:
     name = "gaussian" if source == "download" else source  # deepinv's word for a model's default weights
     path = Path(__file__).parents[1] / "weights" / f"{name}.safetensors" if name in SHIPPED else Path(source)
@@ -75,30 +70,16 @@ def _locate(source: Location) -> Path:
     return path
 
 
-def _read_own(path: Path) -> tuple[State, dict[str, Any]]:
-    if path.suffix == ".pth":
-        raise ValueError("the authors' weights are two files, given as pretrained=(estimator_path, denoiser_path)")
-    with safe_open(path, "pt") as file:
-        stored, names = file.metadata() or {}, file.keys()
-        if not {"format", "estimator", "denoiser"} <= stored.keys():
-            raise ValueError("its metadata has no format and layouts")
-        return {name: file.get_tensor(name) for name in names}, {k: json.loads(v) for k, v in stored.items()}
-
-
-def _read_authors(paths: list[Path]) -> tuple[State, dict[str, Any]]:
+def _read_authors(paths: list[Path]) -> State:
     state: State = {}
-    metadata: dict[str, Any] = {"format": FORMAT}
     for part, path in zip(("estimator", "denoiser"), paths, strict=True):
         stored = torch.load(path, map_location="cpu", weights_only=True)
         if not isinstance(stored, dict) or not all(isinstance(value, Tensor) for value in stored.values()):
             raise ValueError(f"{path.name} is not a state dict")
+        if any(tensor.nbytes > path.stat().st_size for tensor in stored.values()):  # a view of any size is a few bytes
+            raise ValueError(f"{path.name} declares tensors larger than itself")
         for name, tensor in stored.items():
             for old, new in _AUTHORS_NAMES.items():
                 name = re.sub(old, new, name)
             state[f"{part}.{name}"] = tensor[..., None, None] if tensor.ndim == 2 else tensor
-        stages = [f"{part}.{stage}." for stage in ("encoders.0", "encoders.1", "encoders.2", "body")]
-        metadata[part] = {
-            "widths": [len(state[f"{stage}0.depthwise.weight"]) for stage in stages],
-            "depths": [sum(name.startswith(stage) and "depthwise" in name for name in state) for stage in stages],
-        }
-    return state, metadata | {"channels": len(state["denoiser.tail.weight"])}
+    return state

@@ -11,6 +11,9 @@ from torch import Tensor
 from ..capture.units import Span, find_range, to_unit
 from ..files.images import find_images, read_header, read_image
 
+_NARROW_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".npy")
+_WIDE_TYPES = ("float64", "int64", "uint64")
+
 
 class ImageFiles(torch.utils.data.Dataset[Tensor]):
     """The images under a folder, each as (C, H, W) on [0, 1]: its first page, without alpha.
@@ -20,16 +23,23 @@ class ImageFiles(torch.utils.data.Dataset[Tensor]):
 
     :param least: the smallest side to accept.
     :param cache: the bytes of decoded images to keep.
+    :param narrow: take only the files that version 0.1 read, which a checkpoint of that version was trained on.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], least: int = 1, cache: int = 2**30) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], least: int = 1, cache: int = 2**30, narrow: bool = False
+    ) -> None:
         if not Path(folder).is_dir():
             raise FileNotFoundError(f"There is no folder {folder}.")
         self.paths: list[Path] = []
         self.areas: list[int] = []
         for path in find_images(Path(folder)):
             try:
+                if narrow and path.suffix.lower() not in _NARROW_SUFFIXES:
+                    continue
                 header = read_header(path)
+                if narrow and path.suffix.lower() != ".npy" and header.dtype.name in _WIDE_TYPES:
+                    continue
                 header.check_size()
                 if min(header.shape[2:]) < least:
                     raise ValueError(
@@ -56,7 +66,8 @@ class ImageFiles(torch.utils.data.Dataset[Tensor]):
         if index not in self._cache:
             try:
                 pixels, header = read_image(self.paths[index])
-                image = torch.from_numpy(pixels[:1, : pixels.shape[1] - header.alpha].copy())
+                channels = 1 if header.planes > 1 else pixels.shape[1] - header.alpha
+                image = torch.from_numpy(header.displayed(pixels[:1])[:, :channels].copy())
                 self._cache[index] = image[0], find_range(image)
             except (ValueError, OSError) as error:
                 raise ValueError(f"{self.paths[index]}: {error}") from error

@@ -1,0 +1,84 @@
+"""What a kernel that was photographed or plotted has besides the blur."""
+
+import warnings
+
+import numpy as np
+
+from .errors import Refusal
+
+_LEAST_SIDE = 7  # a smaller kernel has too little border to show a background
+_STANDS_OUT = 10  # how many times the background's noise a bead's peak is above it
+_NEGLIGIBLE = 0.01  # a background with less of the light changes a result by about 0.1 dB or less
+_HUE_CHANGE = 0.25  # the share of a picture that one tint does not explain: a lens's colour fringes stay below it
+_ON_MAP = 2  # of 255: how far rounding moves a colour from its map
+
+
+def without_background(kernel: np.ndarray) -> np.ndarray:
+    """A (h, w) kernel less any even level on which it stands, as a camera's offset is, and less the noise around it."""
+    if min(kernel.shape) < _LEAST_SIDE:
+        return kernel
+    radius = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in kernel.shape), indexing="ij"))
+    middle, far = np.quantile(radius, (0.5, 0.75))
+    border, corners = kernel[radius >= middle], kernel[radius >= far]
+    level = np.median(corners)
+    noise = 1.4826 * np.median(np.abs(corners - level))
+    error, peak = 3 * 1.25 * noise / np.sqrt(len(corners)), kernel.max() - level  # three standard errors of a median
+    # A kernel's own wings go on falling towards the corners, and an offset does not.
+    fall = abs(np.median(kernel[(radius >= middle) & (radius < far)]) - level)
+    even = fall <= max(2 * error, min(0.1 * abs(level), 0.01 * peak))
+    matters = abs(level) > error and abs(level) * kernel.size > _NEGLIGIBLE * abs(kernel.sum())
+    if not (even and matters and peak > _STANDS_OUT * noise):
+        return kernel
+
+    from scipy import ndimage
+
+    level = border[np.abs(border - level) <= 4 * noise].mean() if fall <= 2 * error and noise else level
+    bead = kernel - level
+    # Its light is what stands above the noise when averaged over 3x3, and is joined to a pixel that surely does.
+    lit = ndimage.uniform_filter(bead, 3, mode="constant") > 2 * noise / 3
+    lit = ndimage.binary_propagation(bead > 5 * noise, mask=lit)
+    warnings.warn(f"The kernel stands on an offset of {level:.4g}, which was removed.", stacklevel=2)
+    return np.where(lit, bead.clip(min=0), 0)
+
+
+def check_not_plotted(colours: np.ndarray) -> None:
+    """Refuse a (channels, h, w) picture of a kernel whose brightness is not the kernel's values."""
+    grey = colours.mean(0)
+    if len(colours) == 3 and (colours != colours[:1]).any() and _is_false_colour(colours.reshape(3, -1).T):
+        raise Refusal("It is in false colour, as a plot is, and its colours are not its values: save it in grey.")
+    if is_light(grey):
+        raise Refusal(
+            "It is dark on a light ground, but a kernel's zeros must be black: invert it, or if it is a plot with "
+            "margins, save the values themselves."
+        )
+    if len(np.unique(grey)) > 3 and all(_repeats(lines) for lines in (grey, grey.T)):
+        raise Refusal("It is enlarged, as a plot is, with each value a block of pixels: save one pixel a value.")
+
+
+def is_light(grey: np.ndarray) -> bool:
+    """Whether a picture is dark marks on a light ground."""
+    rim = np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]])
+    return bool(np.median(rim) > 0.9 * grey.max() > 2 * grey[1:-1, 1:-1].min(initial=np.inf))
+
+
+def _is_false_colour(pixels: np.ndarray) -> bool:
+    """A bead has one tint, over each channel's offset. A colour map changes hue, or is one of Matplotlib's."""
+    strengths = np.linalg.svd(pixels - np.median(pixels, 0), compute_uv=False)
+    if len(strengths) > 1 and strengths[1] > _HUE_CHANGE * strengths[0]:
+        return True
+    distinct = np.unique(pixels[:: max(1, len(pixels) // 4096)], axis=0)
+    distinct = distinct[np.ptp(distinct, axis=1) > 4 * _ON_MAP]
+    if len(distinct) < 2 or pixels.max() > 255:
+        return False
+
+    from matplotlib import colormaps
+    from scipy.spatial import KDTree
+
+    tables = (colormaps[name](np.linspace(0, 1, 256), bytes=True)[:, :3] for name in colormaps if name[-2:] != "_r")
+    return any(np.mean(KDTree(table).query(distinct, p=np.inf)[0] <= _ON_MAP) > 0.9 for table in tables)
+
+
+def _repeats(lines: np.ndarray) -> bool:
+    """Whether every line with anything in it is beside a copy of itself."""
+    same = np.pad((lines[1:] == lines[:-1]).all(1), 1)
+    return bool((same[1:] | same[:-1])[np.ptp(lines, axis=1) > 0].all())

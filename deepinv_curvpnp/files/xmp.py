@@ -1,0 +1,20 @@
+"""XMP packets, edited as text so that everything else in them stays as it is."""
+
+import re
+
+#: What a copy no longer has: thumbnails, and the gain map or the film that a phone appends to a JPEG.
+_GONE = rb"(?:xmp|xap):Thumbnails|Container:Directory|hdrgm:\w+|G?Camera:(?:MotionPhoto|MicroVideo)\w*"
+_GONE += rb"|xmpNote:HasExtendedXMP"
+
+
+def fitted(packet: bytes, height: int, width: int) -> bytes:
+    """The packet of an upright copy of this size."""
+    values = {
+        b"tiff:Orientation": 1,
+        b"tiff:ImageWidth|exif:PixelXDimension": width,
+        b"tiff:ImageLength|exif:PixelYDimension": height,
+    }
+    for names, value in values.items():
+        packet = re.sub(rb"(\s(?:%b)\s*=\s*[\"']|<(?:%b)\b[^<>]*>\s*)\d+" % (names, names), rb"\g<1>%d" % value, packet)
+    packet = re.sub(rb"(?s)<(%b)\b[^<>]*?(?:/>|>.*?</\1>)" % _GONE, b"", packet)
+    return re.sub(rb"\s(?:%b)\s*=\s*(?:\"[^\"]*\"|'[^']*')" % _GONE, b"", packet)
