@@ -1,5 +1,6 @@
 """The ``--kernel`` option, as far as it can be checked without torch."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ def check_fits(kernel: Kernel, size: Sequence[int]) -> None:
     """Refuse a kernel that is plainly larger than an image of this height and width."""
     if isinstance(kernel, str):  # no shape is smaller than its parameter, measured along the diagonal
         found = re.match(r"\w+:\s*(\d+\.?\d*(?:[eE]\+?\d+)?)\s*(?:,|$)", kernel)
-        fits, name = not found or float(found[1]) <= np.hypot(*size), kernel
+        fits, name = not found or float(found[1]) <= math.hypot(*size), kernel
     else:
         rows, columns = kernel.shape[-2:]
         fits, name = rows <= size[0] and columns <= size[1], f"{rows}x{columns}"

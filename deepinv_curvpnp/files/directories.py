@@ -78,7 +78,7 @@ class Encoding:
     def places(self, file: IO[bytes], offset: int) -> dict[int, tuple[int, int, int]]:
         """The type, position and size of each value of the directory at ``offset``, but for those past the end."""
         count, entry, word = self._structs()
-        end, found = file.seek(0, 2), {}
+        end, found = file.seek(0, 2), dict[int, tuple[int, int, int]]()
         if offset + count.size > end:
             return {}
         file.seek(offset)

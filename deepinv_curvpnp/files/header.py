@@ -152,7 +152,7 @@ def is_turned(orientation: int) -> bool:
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """A view of (..., height, width) pixels as their EXIF orientation displays them."""
     pixels = pixels.swapaxes(-2, -1) if is_turned(orientation) else pixels
-    return np.flip(pixels, {2: -1, 3: (-2, -1), 4: -2, 6: -1, 7: (-2, -1), 8: -2}.get(orientation, ()))
+    return pixels[..., :: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
 
 
 def as_pages(frames: np.ndarray, header: Header) -> np.ndarray:

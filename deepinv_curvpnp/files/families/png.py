@@ -76,7 +76,7 @@ def open_image(path: Path) -> Iterator[Opened]:
 
         def frame(number: int) -> np.ndarray:
             film.seek(cover + number)
-            return np.atleast_3d(film.convert(("L", "LA", "RGB", "RGBA")[image.bands - 1])).transpose(2, 0, 1)
+            return np.atleast_3d(np.array(film.convert(("L", "LA", "RGB", "RGBA")[image.bands - 1]))).transpose(2, 0, 1)
 
         yield header, lambda: upright(np.stack([frame(number) for number in range(frames)]), orientation)
 

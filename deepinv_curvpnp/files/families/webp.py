@@ -32,7 +32,8 @@ def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> N
         timed = zip(frames, header.delays or [_DELAY] * pages, strict=True)
         frames = [_chunk(b"ANMF", bytes(6) + size + _three(delay) + _NO_BLENDING + frame) for frame, delay in timed]
         frames.insert(0, _chunk(b"ANIM", struct.pack("<IH", 0, min(header.loops, 2**16 - 1))))
-    icc, exif = None if grey else header.icc, header.exif and header.exif.block()  # a grey profile does not fit RGB
+    icc = None if grey else header.icc  # a grey profile does not fit RGB
+    exif = header.exif.block() if header.exif else None
     flags = sum(2 << bit for bit, has in enumerate((pages > 1, header.xmp, exif, header.alpha, icc)) if has)
     chunks = [_chunk(b"VP8X", struct.pack("<I", flags) + size), _chunk(b"ICCP", icc), *frames]
     path.write_bytes(_chunk(b"RIFF", b"".join([b"WEBP", *chunks, _chunk(b"EXIF", exif), _chunk(b"XMP ", header.xmp)])))

@@ -23,7 +23,7 @@ def new_layout(header: Header) -> Layout:
         photometric, own = "separated" if header.cmyk else "rgb", colours
     options: dict[str, Any] = {"photometric": photometric, "compression": "deflate"}
 
-    steps = {
+    steps: dict[str, Any] = {
         key: header.spacing[axis].size for key, axis in (("spacing", "Z"), ("finterval", "T")) if axis in header.spacing
     }
     calibrated = bool(steps or (header.density("um") and not header.colour))

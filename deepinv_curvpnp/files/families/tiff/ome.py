@@ -55,7 +55,7 @@ def rewritten(description: bytes, zoom: Zoom, kept: list[bool] | None, planes: i
 def _zoom_shape(document: Document, shape: Element, zoom: Zoom) -> None:
     """Make a region of interest follow, by its affine transform."""
     if not _all(shape, "Transform"):
-        shape.insertBefore(_element(document, shape, "Transform"), shape.firstChild)  # type: ignore[arg-type]
+        shape.insertBefore(_element(document, shape, "Transform"), shape.firstChild)
     transform = _all(shape, "Transform")[0]
     for row in (0, 1):
         for column in (0, 1, 2):

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,7 +36,7 @@ class Pictures:
             assert page is not None
             if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))) > page.parent.filehandle.size:
                 raise Refusal(_CUT)  # some codecs would make up the rest
-        items: list[TiffPageSeries] | list[TiffPage] = self.series or self.pages
+        items: Sequence[TiffPageSeries | TiffPage] = self.series or self.pages
         if len(items) == 1:
             return items[0].asarray()[None]
         stored = np.empty((len(items), *items[0].shape), items[0].dtype)
@@ -73,7 +73,7 @@ def _check_developed(file: TiffFile) -> None:
 def _described(file: TiffFile) -> Pictures | None:
     """The series that the metadata describes, unless it was written for another file, as editors leave it."""
     every, first, size = file.series, file.pages.first, file.filehandle.size
-    kind, whole = every[0].kind, all((series.dataoffset or 0) + series.nbytes <= size for series in every[:1])
+    kind, whole = every[0].kind, (every[0].dataoffset or 0) + every[0].nbytes <= size
     if kind == "generic" or (every[0].is_truncated and not whole):
         if len(file.pages) == 1 and first.is_final and size >= first.dataoffsets[0] + 2 * first.nbytes:
             raise Refusal(_CUT)

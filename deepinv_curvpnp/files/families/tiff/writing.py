@@ -48,15 +48,17 @@ def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> N
     if as_stored:
         back = {6: 8, 8: 6}.get(layout.orientation, layout.orientation)
         pixels, zoom = upright(pixels, back), _turned(zoom, back)
-    size, stored, start = pixels.shape[2:], layout.to_stored(pixels), 0
+    size, stored, start = (pixels.shape[2], pixels.shape[3]), layout.to_stored(pixels), 0
 
     exifs = [header.exif] + [part.exif and part.exif.fitted(*size, zoom.factor) for part in layout.parts[1:]]
     with tifffile.TiffWriter(path, bigtiff=encoding.big, byteorder=encoding.order, ome=False) as file:  # type: ignore[arg-type]
         for part, exif in zip(layout.parts, exifs, strict=True):
             tags = _tags(layout, part, size, zoom)
-            if not as_stored and tags.pop(ORIENTATION, None) and is_turned(layout.orientation):
-                swapped = {X_RESOLUTION: Y_RESOLUTION, Y_RESOLUTION: X_RESOLUTION}
-                tags = {swapped.get(code, code): tag for code, tag in tags.items()}
+            if not as_stored:
+                swapped = (
+                    {X_RESOLUTION: Y_RESOLUTION, Y_RESOLUTION: X_RESOLUTION} if is_turned(layout.orientation) else {}
+                )
+                tags = {swapped.get(code, code): tag for code, tag in tags.items() if code != ORIENTATION}
             options = layout.options | _tag_options(tags, exif, encoding, bool(layout.flavour))
             file.write(stored[start : start + part.length], metadata=None, software=False, **options)
             start += part.length
@@ -75,7 +77,7 @@ def _turned(zoom: Zoom, orientation: int) -> Zoom:
     return Zoom(zoom.factor, (first[1], first[0]) if is_turned(orientation) else (first[0], first[1]))
 
 
-def _tags(layout: Layout, part: Part, size: tuple[int, ...], zoom: Zoom) -> Tags:
+def _tags(layout: Layout, part: Part, size: tuple[int, int], zoom: Zoom) -> Tags:
     """A part's tags, made true of the copy."""
     encoding, tags = layout.encoding, geo.without_statistics(dict(part.tags))
     private = [code for code in tags if code >= _PRIVATE and code not in _KNOWN]
@@ -106,7 +108,7 @@ def _tags(layout: Layout, part: Part, size: tuple[int, ...], zoom: Zoom) -> Tags
     return geo.zoomed(tags, zoom, encoding)
 
 
-def _shaped(description: bytes, part: Part, size: tuple[int, ...], factor: int) -> Tag:
+def _shaped(description: bytes, part: Part, size: tuple[int, int], factor: int) -> Tag:
     """tifffile's own description, in JSON, with the new shape."""
     metadata = json.loads(description.rstrip(b"\0")) if description.startswith(b"{") else {}
     sides = dict(zip("YX", size, strict=True))
