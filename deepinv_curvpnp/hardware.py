@@ -1,10 +1,11 @@
 """Devices, precisions and the processes that torchrun starts."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -13,15 +14,35 @@ Precision = torch.dtype | Literal["auto"] | None
 
 
 def choose_device(name: torch.device | str | None = None) -> torch.device:
-    """The named device, checked; by default this rank's GPU if there is one, and otherwise the CPU."""
+    """The named device, checked; by default this rank's GPU if torch can run on it, and otherwise the CPU."""
     if name is None:
-        if torch.cuda.is_available():
-            return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        gpus = [n for n in range(torch.cuda.device_count()) if _has_kernels(n)] if torch.cuda.is_available() else []
+        if gpus:
+            return torch.device("cuda", gpus[int(os.environ.get("LOCAL_RANK", 0)) % len(gpus)])
         return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     try:
-        return torch.empty(0, device=name).device
+        device = torch.empty(0, device=name).device
     except (RuntimeError, AssertionError) as error:
         raise ValueError(f"The device {name} cannot be used: {str(error).splitlines()[0]}") from error
+    if device.type == "cuda" and not _has_kernels(device.index):
+        raise ValueError(f"The device {name} cannot be used: this build of torch has no kernels for that GPU.")
+    return device
+
+
+def _has_kernels(index: int) -> bool:
+    """Machine code runs on later GPUs of its own generation, and PTX (``compute_``) on every later one."""
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    capability = torch.cuda.get_device_capability(index)
+    return not builds or any(
+        (int(major), int(minor)) <= capability and (kind == "compute" or int(major) == capability[0])
+        for kind, major, minor in builds
+    )
+
+
+def convolves_in_tf32() -> bool:
+    """Whether torch's float32 convolutions may use TF32. Reading ``allow_tf32`` raises after the newer settings."""
+    backends: Any = torch.backends
+    return backends.cudnn.conv.fp32_precision == "tf32"
 
 
 def parse_precision(name: str) -> Precision:
@@ -48,7 +69,8 @@ def process_group(device: torch.device) -> Iterator[int]:
     if joins:
         if device.type == "cuda":
             torch.cuda.set_device(device)
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=7))
+        backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+        dist.init_process_group(backend, timeout=timedelta(days=7))
     try:
         yield dist.get_rank() if dist.is_initialized() else 0
         if dist.is_initialized():
