@@ -98,7 +98,12 @@ def _add_train(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="FOLDER")
     add("-o", "--output", type=Path, default=Path("run"), metavar="OUT", help="the run's folder (default: run)")
-    add("--recipe", choices=("gaussian", "photo", "restoration", "paper"), default="gaussian", help="default: gaussian")
+    add(
+        "--recipe",
+        choices=("gaussian", "gaussian-large", "photo", "restoration", "paper"),
+        default="gaussian",
+        help="default: gaussian",
+    )
     add("--from", dest="start", metavar="WEIGHTS", help="fine-tune shipped weights or a file")
     add("--size", choices=("small", "shipped", "paper"), help="of a new network (default: the recipe's)")
     add("--no-level-map", action="store_true", help="ablation: hide the level from the denoiser")
@@ -117,7 +122,7 @@ def _add_train(parser: ArgumentParser) -> None:
 
 def _add_benchmark(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("tables", nargs="+", metavar="TABLE", help="speed, or names of quality tables; `list` shows them")
+    add("tables", nargs="+", metavar="TABLE", help="speed, gpu, or names of quality tables; `list` shows them")
     add("-o", "--output", type=Path, metavar="OUT", help="write each table to OUT/NAME.md too")
     add("--overwrite", action="store_true", help="replace tables that exist")
     add("--images", type=Path, metavar="FOLDER", help="the clean images of the quality tables")
@@ -125,7 +130,9 @@ def _add_benchmark(parser: ArgumentParser) -> None:
     add("--kernels", type=Path, metavar="FOLDER", help="with levin_N.npy and usrnet_N.npy")
     add("--drunet", type=Path, metavar="FILE", help="DRUNet's colour weights, to run the peers with")
     add("--rows", metavar="TEXT", help="only the rows whose name contains this")
-    add("--sizes", nargs="+", default=["64", "512"], metavar="PX", help="for speed: 512 or 3000x4000 (default: 64 512)")
+    add(
+        "--sizes", nargs="+", default=["64", "512"], metavar="PX", help="512 or 3000x4000, to time at (default: 64 512)"
+    )
     add("--batch", type=_positive(int), default=1, help="for speed")
     add("--no-peers", action="store_true", help="for speed: leave out deepinv's methods, which may not fit in memory")
     add("--engine", choices=("auto", "plain", "triton"), default="auto", help="for speed: of the modules")

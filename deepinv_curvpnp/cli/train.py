@@ -4,13 +4,25 @@ import os
 from argparse import Namespace
 
 from ..hardware import parse_precision
+from ..models import CUNet
 from ..training import train
-from .console import say
+from .console import complain, say
 
 
 def run(arguments: Namespace) -> int:
     """Train, and say where the weights are."""
-    network = train(
+    try:
+        network = _train(arguments)
+    except MemoryError as error:
+        complain(str(error) or "out of memory")
+        return 1
+    if not arguments.quiet and os.environ.get("RANK", "0") == "0":
+        say(f"{arguments.output / 'weights.safetensors'}: trained for {network.metadata['training']['steps']} steps")
+    return 0
+
+
+def _train(arguments: Namespace) -> CUNet:
+    return train(
         arguments.folder,
         arguments.output,
         arguments.recipe,
@@ -30,6 +42,3 @@ def run(arguments: Namespace) -> int:
         device=arguments.device,
         progress=not arguments.quiet,
     )
-    if not arguments.quiet and os.environ.get("RANK", "0") == "0":
-        say(f"{arguments.output / 'weights.safetensors'}: trained for {network.metadata['training']['steps']} steps")
-    return 0

@@ -19,17 +19,21 @@ _MATRICES = {"expand": 1.0, "project": 0.16, "features": 1.0, "mix": 0.14, "down
 
 class _Gain(nn.Module):
     gain: Tensor
-    damping: Tensor
+    damping: Tensor | None
 
-    def __init__(self, gain: Tensor, damping: Tensor) -> None:
+    def __init__(self, gain: Tensor, damping: Tensor | None) -> None:
         super().__init__()
         self.register_buffer("gain", gain, persistent=False)
         self.register_buffer("damping", damping, persistent=False)
 
     def forward(self, parameter: Tensor) -> Tensor:
+        if self.damping is None:
+            return self.gain * parameter
         return self.gain * (parameter - self.damping * parameter.mean((2, 3), keepdim=True))
 
     def right_inverse(self, weight: Tensor) -> Tensor:
+        if self.damping is None:
+            return weight / self.gain
         return (weight + self.damping / (1 - self.damping) * weight.mean((2, 3), keepdim=True)) / self.gain
 
 
@@ -56,9 +60,9 @@ def folded_weights(network: CUNet) -> dict[str, Tensor]:
     return {f"{name}.weight": layer.weight.detach() for name, layer in _convolutions(network).items()}
 
 
-def _plan(kind: str, weight: Tensor, channels: int) -> tuple[Tensor, Tensor, Tensor]:
+def _plan(kind: str, weight: Tensor, channels: int) -> tuple[Tensor, Tensor | None, Tensor]:
     """The gain, the damping of the kernel's mean, and a starting parameter."""
-    noise, none = torch.randn(weight.shape), torch.zeros(())
+    noise = torch.randn(weight.shape)
     if kind == "head":  # its inputs are the image and, in the denoiser, the level and the curvature
         gain = torch.tensor([4.0] * channels + [1.0] + [20.0] * channels)[: weight.shape[1], None, None]
         return gain, _BRIGHTNESS_DAMPING * (torch.arange(len(gain)) < channels)[:, None, None], noise / 6
@@ -66,8 +70,8 @@ def _plan(kind: str, weight: Tensor, channels: int) -> tuple[Tensor, Tensor, Ten
         axis = torch.arange(-3.0, 4)
         distance = axis[:, None].hypot(axis)
         gain = 0.18 + 0.82 * (-distance / 1.4).exp()
-        return gain, none, 0.45 * gain * noise + 0.5 * (distance == 0)
-    return torch.tensor(_GAINS[kind][0]), none, _GAINS[kind][1] * noise
+        return gain, None, 0.45 * gain * noise + 0.5 * (distance == 0)
+    return torch.tensor(_GAINS[kind][0]), None, _GAINS[kind][1] * noise
 
 
 def _convolutions(network: CUNet) -> dict[str, nn.Conv2d | nn.ConvTranspose2d]:

@@ -15,20 +15,28 @@ from ..optim.symmetry import turn
 from .draws import log_uniform, smooth, sometimes, uniform
 from .folder import ImageFiles
 
-_ZOOMS = (1.0, 1.0, 1.25, 1.6)
+#: How many of an image's pixels make one of a crop's. Reduced copies hide a photograph's own noise and compression.
+ZOOMS = (1.0, 1.0, 1.25, 1.6)
 
 
 class Crops(torch.utils.data.Dataset[dict[str, Tensor]]):
-    """Random crops, turned and sometimes shrunk. Crop number ``i`` depends on ``i`` and the seed alone.
+    """Random crops, turned and sometimes resized. Crop number ``i`` depends on ``i`` and the seed alone.
 
     :param images: an :class:`ImageFiles`, or any dataset of (C, H, W) tensors on [0, 1], bare or under the key ``"x"``.
     :param among: the indices of the images to use, by default all.
+    :param zooms: a crop is cut this many times its size, by one of these factors. Below 1 it is enlarged.
     """
 
     def __init__(
-        self, images: Any, patch: int, channels: int = 3, seed: int = 0, among: Sequence[int] | None = None
+        self,
+        images: Any,
+        patch: int,
+        channels: int = 3,
+        seed: int = 0,
+        among: Sequence[int] | None = None,
+        zooms: Sequence[float] = ZOOMS,
     ) -> None:
-        self.images, self.patch, self.channels, self.seed = images, patch, channels, seed
+        self.images, self.patch, self.channels, self.seed, self.zooms = images, patch, channels, seed, zooms
         self.among = np.arange(len(images)) if among is None else np.array(among)
         areas = np.array(images.areas)[self.among] if isinstance(images, ImageFiles) else np.ones(len(self.among))
         self._ends = np.minimum(areas, 4 * np.median(areas)).cumsum()  # a few huge images do not crowd out the rest
@@ -57,11 +65,11 @@ class Crops(torch.utils.data.Dataset[dict[str, Tensor]]):
         channels, height, width = image.shape
         if min(height, width) < self.patch:
             raise ValueError(f"image {choice}: it is {height}x{width}, and {self.patch} pixels a side are needed.")
-        side = min(round(self.patch * rng.choice(_ZOOMS)), height, width)
+        side = min(round(self.patch * rng.choice(self.zooms)), height, width)
         top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
         kept = slice(None) if channels == self.channels else slice(first := rng.integers(channels), first + 1)
         crop = to_unit(image[None, kept, top : top + side, left : left + side], span)
-        if side > self.patch:
+        if side != self.patch:
             crop = F.interpolate(crop, self.patch, mode="bicubic", antialias=True).clamp_(crop.min(), crop.max())
         return turn(crop, int(rng.integers(8)))[0].expand(self.channels, -1, -1)
 

@@ -1,6 +1,7 @@
 """A folder of images as a dataset."""
 
 import os
+import threading
 import warnings
 from collections import OrderedDict
 from pathlib import Path
@@ -13,6 +14,7 @@ from ..files.images import find_images, read_header, read_image
 
 _NARROW_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".webp", ".npy")
 _WIDE_TYPES = ("float64", "int64", "uint64")
+_cache_lock = threading.Lock()  # training on a GPU reads from several threads
 
 
 class ImageFiles(torch.utils.data.Dataset[Tensor]):
@@ -63,16 +65,20 @@ class ImageFiles(torch.utils.data.Dataset[Tensor]):
 
     def stored(self, index: int) -> tuple[Tensor, Span]:
         """An image in its file's own type, and its black and white."""
-        if index not in self._cache:
-            try:
-                pixels, header = read_image(self.paths[index])
-                channels = 1 if header.planes > 1 else pixels.shape[1] - header.alpha
-                image = torch.from_numpy(header.displayed(pixels[:1])[:, :channels].copy())
-                self._cache[index] = image[0], find_range(image)
-            except (ValueError, OSError) as error:
-                raise ValueError(f"{self.paths[index]}: {error}") from error
-            self._room -= image.nbytes
-        self._cache.move_to_end(index)
-        while self._room < 0 and len(self._cache) > 1:
-            self._room += self._cache.popitem(last=False)[1][0].nbytes
-        return self._cache[index]
+        with _cache_lock:
+            if index in self._cache:
+                self._cache.move_to_end(index)
+                return self._cache[index]
+        try:
+            pixels, header = read_image(self.paths[index])
+            channels = 1 if header.planes > 1 else pixels.shape[1] - header.alpha
+            image = torch.from_numpy(header.displayed(pixels[:1])[:, :channels].copy())
+            found = image[0], find_range(image)
+        except (ValueError, OSError) as error:
+            raise ValueError(f"{self.paths[index]}: {error}") from error
+        with _cache_lock:
+            if index not in self._cache:
+                self._cache[index], self._room = found, self._room - image.nbytes
+            while self._room < 0 and len(self._cache) > 1:
+                self._room += self._cache.popitem(last=False)[1][0].nbytes
+        return found

@@ -7,6 +7,7 @@ from typing import Literal
 
 import deepinv as dinv
 
+from .data import ZOOMS
 from .losses import DenoisingLoss, LogErrorLoss, NoiseEstimationLoss
 from .noise import CameraNoise, MixedWhiteNoise, UniformWhiteNoise
 
@@ -46,12 +47,13 @@ class Recipe:
     noise: Callable[[], dinv.physics.NoiseModel] | None
     told: bool = False  #: Give the denoiser the true level in place of the estimate.
     soft: float | None = None  #: With a value, vary the crops' colours and tone, and blur this share of them.
+    zooms: tuple[float, ...] = ZOOMS  #: As for :class:`Crops`.
     muon: bool = True  #: Muon with fixed gains and clipped gradients, or else plain Adam.
     size: str = "shipped"  #: Of a new network.
     start: str | None = None  #: The weights to start from, unless a size or an ablation asks for a new network.
 
 
-#: The paper's recipe, and those of the three shipped weights.
+#: The paper's recipe, and those of the shipped weights.
 RECIPES = {
     recipe.name: recipe
     for recipe in (
@@ -63,6 +65,17 @@ RECIPES = {
             noise=MixedWhiteNoise,
             told=True,
             soft=0.06,
+        ),
+        Recipe(
+            name="gaussian-large",
+            stages=(Stage(0.7, 192, 28), Stage(0.3, 256, 20)),
+            steps=9_000,
+            lr=5e-4,
+            noise=MixedWhiteNoise,
+            told=True,
+            soft=0.06,
+            zooms=(0.5, 0.7, 1.0, 1.0, 1.0, 1.0, 1.0, 1.25, 1.25, 1.6),  # enlarged crops stand for soft photographs
+            start="gaussian",
         ),
         Recipe(
             name="photo",

@@ -27,8 +27,8 @@ class Record:
             if path.exists():
                 raise FileExistsError(f"{path} exists: resume that run, or choose another output folder.")
 
-    def load(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """The checkpoint, if it belongs to a run with these settings."""
+    def load(self, settings: dict[str, Any], any_lr: bool = False) -> dict[str, Any]:
+        """The checkpoint, if it belongs to a run with these settings. The batches may differ."""
         if not self.checkpoint.exists():
             raise FileNotFoundError(f"There is no checkpoint to resume in {self.folder}.")
         try:
@@ -38,9 +38,10 @@ class Record:
             raise ValueError(f"The checkpoint {self.checkpoint} is damaged: {str(error)[:200]}") from error
         if version != FORMAT:
             raise ValueError(f"{self.checkpoint} has format {version}, which needs a newer deepinv-curvpnp.")
-        for key, value in stored.items():
-            if settings.get(key) != value:
-                raise ValueError(f"The run in {self.folder} has {key} = {value}, not {settings.get(key)}.")
+        wanted = _binding(settings)
+        for key, value in _binding(stored).items():
+            if wanted.get(key) != value and not (key == "lr" and any_lr):
+                raise ValueError(f"The run in {self.folder} has {key} = {value}, not {wanted.get(key)}.")
         return state
 
     def save(self, state: dict[str, Any]) -> None:
@@ -59,3 +60,9 @@ class Record:
             axes.set(xlabel="step", title=title)
         with atomic(self.folder / "curves.png") as draft:
             figure.savefig(draft)
+
+
+def _binding(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that a resumed run must keep."""
+    others = {key: value for key, value in settings.items() if key != "stages"}
+    return others | {"patches": [patch for patch, _ in settings["stages"]]}

@@ -64,7 +64,8 @@ def train(
     :param patch: and ``batch``, for every stage. By default the recipe's on a GPU, and 48 and 8 on a CPU.
     :param lr: the peak rate. By default the recipe's, lowered for fine-tuning on smaller batches.
     :param validation: by default a few of ``images`` are held out.
-    :param resume: go on from the checkpoint in ``output``. The other arguments must be as they were.
+    :param resume: go on from the checkpoint in ``output``. The other arguments must be as they were, but for
+        ``batch``, which may be changed to fit in memory. The learning rate stays the stored one.
     :param precision: ``"auto"`` is bfloat16 where the hardware has it.
     """
     check_positive(steps=steps, minutes=minutes, patch=patch, batch=batch, lr=lr)
@@ -97,7 +98,10 @@ def train(
         settings |= {"stages": [[stage.patch, stage.batch] for stage in plan.stages], "images": len(crops.among)}
         settings = json.loads(json.dumps(settings | network.architecture))
         record = None if output is None else Record(Path(output))
-        checkpoint = record.load(settings) if record and resume else None
+        checkpoint = record.load(settings, any_lr=lr is None) if record and resume else None
+        if checkpoint:
+            settings["lr"] = checkpoint["settings"]["lr"]
+            plan = replace(plan, lr=settings["lr"])
         if record and not resume:
             record.check_unused()
             record.folder.mkdir(parents=True, exist_ok=True)
@@ -105,7 +109,12 @@ def train(
         trainer = _trainer(network, plan, not start, crops, precision, device, progress)
         trainer.validation, trainer.record, trainer.settings = held_out, record, settings
         trainer.seconds, trainer.seed = minutes and 60 * minutes, seed
-        trainer.fit(checkpoint)
+        try:
+            trainer.fit(checkpoint)
+        except torch.OutOfMemoryError:
+            advice = "resume with" if record and record.checkpoint.exists() else "choose"
+            size_now = f"{trainer.stage.batch} crops of {trainer.stage.patch} pixels"
+            raise MemoryError(f"{device} ran out of memory on {size_now}: {advice} a smaller batch.") from None
         trained = _export(trainer)
         if record and rank == 0:
             trained.save(record.weights)
@@ -145,8 +154,10 @@ def _split(images: Any, validation: Any, recipe: Recipe, channels: int, seed: in
         if len(images) >= 10:  # fewer are too few to spare
             held = kept[:: max(10, math.ceil(len(images) / _VALIDATION_CROPS))]
     among = [index for index in kept if held is None or index not in held]
-    checks = Crops(validation, patch, channels, seed=seed + 1, among=held)
-    return Crops(images, patch, channels, seed, among), [checks[n]["x"][None] for n in range(_VALIDATION_CROPS)]
+    checks = Crops(validation, patch, channels, seed + 1, held, recipe.zooms)
+    return Crops(images, patch, channels, seed, among, recipe.zooms), [
+        checks[n]["x"][None] for n in range(_VALIDATION_CROPS)
+    ]
 
 
 def _trainer(
@@ -171,20 +182,19 @@ def _trainer(
             physics=None,
             optimizer=MuonAdam(matrices, others, recipe.lr, 0.95, (0.04, 0.003))
             if matrices
-            else torch.optim.Adam(others),
+            else torch.optim.Adam(others, fused=True),
             train_dataloader=DataLoader(crops),
             losses=recipe.stages[0].loss(),
             compute_train_metrics=False,
             device=device,
             mixed_precision=reduced or False,
-            non_blocking_transfers=device.type == "cuda",
+            non_blocking_transfers=False,
             save_path=None,
             verbose=False,
             show_progress_bar=progress,
             recipe=recipe,
             crops=crops,
             degrade=denoising(recipe.noise()) if recipe.noise else inverse_problem,
-            workers=0 if device.type == "cpu" else min(8, os.cpu_count() or 1),
         )
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -12,10 +13,10 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
 from tqdm.auto import tqdm
 
 from .data import Crops, augment
+from .feed import SideStreams, batches
 from .problems import Degradation, Problem
 from .recipes import Recipe, Stage
 from .record import Record
@@ -42,7 +43,6 @@ class RecipeTrainer(dinv.Trainer):
     settings: dict[str, Any] = field(default_factory=dict)
     seconds: float | None = None
     seed: int = 0
-    workers: int = 0
     done: int = 0
     elapsed: float = 0.0
     history: list[dict[str, float]] = field(default_factory=list)
@@ -53,8 +53,11 @@ class RecipeTrainer(dinv.Trainer):
         self.core = self.model
         self.rank, self.ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.setup_train()
-        self._failures, self._losses = 0, list[float]()
+        self._failures, self._losses, self._unread = 0, list[float](), list[Tensor]()
+        self._streams = SideStreams(self.device)
         if checkpoint:
+            for group in checkpoint["optimizer"].get("param_groups", ()):
+                group["fused"] = True  # only a fused Adam can drop a step, and loading overwrites its options
             for name, part in self._parts().items():
                 part.load_state_dict(checkpoint[name])
             self.done, self.elapsed, self.history = checkpoint["done"], checkpoint["elapsed"], checkpoint["history"]
@@ -74,23 +77,25 @@ class RecipeTrainer(dinv.Trainer):
 
     def get_samples(self, iterators: list[Iterator[dict[str, Tensor]]], g: int) -> Problem:
         """Draw the next batch's degradation on the device."""
-        x = next(iterators[g])["x"].to(self.device, non_blocking=self.non_blocking_transfers)
-        return self.degrade(x if self.recipe.soft is None else augment(x, self.recipe.soft))
+        with self._streams.next():
+            x = next(iterators[g])["x"].to(self.device, non_blocking=self.device.type == "cuda")
+            return self.degrade(x if self.recipe.soft is None else augment(x, self.recipe.soft))
 
-    def check_clip_grad(self) -> None:
-        """Clip each subnetwork's gradient, and drop a step whose gradient is not finite."""
+    def step(self, *args: Any, **kwargs: Any) -> None:
+        """One update, dropped if its gradient is not finite. It reads no value, so a GPU never waits for the host."""
+        x, y, physics = self.get_samples(self.current_train_iterators, 0)
+        self.optimizer.zero_grad()
+        with self.get_autocast_context():
+            x_net = self.model(y, physics)
+            loss = self.losses[0](x=x, x_net=x_net, y=y, physics=physics, model=self.model).mean()
+        self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimizer)
-        network, limit = self.core.network, 1.0 if self.recipe.muon else math.inf
-        groups = network.estimator.parameters(), network.denoiser.parameters(), self.core.parameters(recurse=False)
-        norms = [nn.utils.clip_grad_norm_(group, limit) for group in map(list, groups) if group]
-        self._failures = 0 if all(map(math.isfinite, norms)) else self._failures + 1
-        if self._failures >= _PATIENCE:
-            raise FloatingPointError(
-                f"The loss has not been finite for {_PATIENCE} steps: lower the learning rate. "
-                "The last good checkpoint is untouched."
-            )
-        if self._failures:
-            self.optimizer.zero_grad()
+        limit = 1.0 if self.recipe.muon else math.inf
+        norms = torch.stack([nn.utils.clip_grad_norm_(group, limit).to(self.device) for group in self._clipped])
+        self.optimizer.found_inf = failed = 1 - norms.isfinite().all().float()
+        self.optimizer.step()
+        self.scaler.update()
+        self._unread.append(torch.stack([loss.detach(), failed]))
 
     def validate(self) -> tuple[float, float]:
         """The mean PSNR of the result and, where it has the same size, of the measurement, always on the same draws."""
@@ -103,6 +108,7 @@ class RecipeTrainer(dinv.Trainer):
                 scores.append(
                     [psnr(t, x).item() if t.shape == x.shape else math.nan for t in (self.core(y, physics), y)]
                 )
+        self.core.train()
         result, measurement = torch.tensor(scores).T
         return result.mean().item(), measurement.nanmean().item()
 
@@ -111,26 +117,40 @@ class RecipeTrainer(dinv.Trainer):
         if self.progress >= end:
             return
         self._enter(stage)
-        while self.progress < end:
-            for group in self.optimizer.param_groups:
-                group["lr"] = self.recipe.lr * stage.rate(
-                    self.done, self.progress, (self.progress - start) / stage.share
+        firsts = ((step * self.ranks + self.rank) << 20 for step in count(self.done))
+        with closing(batches(self.crops, (range(n, n + stage.batch) for n in firsts), self.device)) as source:
+            self.current_train_iterators: list[Iterator[dict[str, Tensor]]] = [source]
+            while self.progress < end:
+                self._advance(stage.rate(self.done, self.progress, (self.progress - start) / stage.share))
+                seconds, share = self.elapsed - self._saved[0], self.progress - self._saved[1]
+                due = seconds > _CHECKPOINT_SECONDS or share > 1 / _CHECKPOINTS or self.progress >= end
+                if due or len(self._unread) >= _PATIENCE:
+                    self._read_losses()
+                if due and not self._failures:
+                    self._checkpoint(bar)
+                bar.update(self.progress - bar.n)
+
+    def _advance(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.recipe.lr * rate
+        torch.manual_seed(int(np.random.SeedSequence([self.seed, self.done, self.rank]).generate_state(1)[0]))
+        self.step()
+        self.done, self.elapsed = self.done + 1, self._clock()
+
+    def _read_losses(self) -> None:
+        outcomes, self._unread = torch.stack(self._unread).tolist(), []
+        for loss, failed in outcomes:
+            self._failures = self._failures + 1 if failed else 0
+            if self._failures >= _PATIENCE:
+                raise FloatingPointError(
+                    f"The loss has not been finite for {_PATIENCE} steps: lower the learning rate. "
+                    "The last good checkpoint is untouched."
                 )
-            torch.manual_seed(int(np.random.SeedSequence([self.seed, self.done, self.rank]).generate_state(1)[0]))
-            self.reset_metrics()
-            self.step(0, bar, train_ite=self.done)
-            if not self._failures:
-                self._losses.append(float(self.logs_total_loss_train.avg))
-            self.done, self.elapsed = self.done + 1, self._clock()
-            due = (
-                self.elapsed - self._saved[0] > _CHECKPOINT_SECONDS or self.progress - self._saved[1] > 1 / _CHECKPOINTS
-            )
-            if (due or self.progress >= end) and not self._failures:
-                self._checkpoint(bar)
-            bar.update(self.progress - bar.n)
+            if not failed:
+                self._losses.append(loss)
 
     def _enter(self, stage: Stage) -> None:
-        network = self.core.network
+        self.stage, network = stage, self.core.network
         network.estimator.requires_grad_(stage.trains != "denoiser")
         network.denoiser.requires_grad_(stage.trains != "estimator")
         self.core.estimator_only, self.losses, self.crops.patch = (
@@ -139,15 +159,9 @@ class RecipeTrainer(dinv.Trainer):
             stage.patch,
         )
         self.model: nn.Module = nn.parallel.DistributedDataParallel(self.core) if self.ranks > 1 else self.core
-        firsts = ((step * self.ranks + self.rank) << 20 for step in count(self.done))
-        loader = DataLoader(
-            self.crops,
-            batch_sampler=(list(range(first, first + stage.batch)) for first in firsts),
-            num_workers=self.workers,
-            pin_memory=self.non_blocking_transfers,
-            multiprocessing_context="spawn" if self.workers else None,  # libvips' threads do not survive a fork
-        )
-        self.current_train_iterators = [iter(loader)]
+        self.model.train()
+        groups = network.estimator.parameters(), network.denoiser.parameters(), self.core.parameters(recurse=False)
+        self._clipped = [live for group in groups if (live := [p for p in group if p.requires_grad])]
 
     def _clock(self) -> float:
         """The seconds spent. Every rank reads the first one's clock, so that all stop and save at the same step."""
