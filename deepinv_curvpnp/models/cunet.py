@@ -1,6 +1,6 @@
 """C-UNet, the blind denoiser."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any, NamedTuple, get_args
@@ -116,7 +116,7 @@ class CUNet(dinv.models.Denoiser):
         check_shape(x)
         if sigma is None:
             return self.denoise_adaptively(x, lambda level: level)[0]
-        return self._denoise(x, self._as_level(sigma, x)).to(x.dtype)
+        return self._result(x, self._as_level(sigma, x))
 
     def denoise_adaptively(
         self, x: Tensor, rule: Callable[[Tensor], Tensor], local: bool = False
@@ -125,10 +125,9 @@ class CUNet(dinv.models.Denoiser):
 
         :param local: estimate a level around each pixel, as :meth:`estimate_noise_map` does.
         """
-        flats, level_map, rough = self._read(x)
-        level = self._unfold(flats.local_level(level_map) if local else flats.overall_level(level_map), x)
-        del level_map
-        return self._denoise(x, rule(level), rough).to(x.dtype), level.mean(1, keepdim=True)
+        check_shape(x)
+        level, *rough = self._repeat(("measure", local), lambda x: self._measure(x, local), x)
+        return self._result(x, rule(level), *rough), level.mean(1, keepdim=True)
 
     def estimate_noise(self, x: Tensor) -> Tensor:
         """The noise level of each image, of shape (B,). Flat, noise-free regions do not count."""
@@ -205,6 +204,22 @@ class CUNet(dinv.models.Denoiser):
         with torch.autocast(x.device.type, reduced) if reduced else nullcontext():
             prepared = (tensor.to(dtype).movedim(1, -1).contiguous().movedim(-1, 1) for tensor in inputs)
             return [out.to(x.dtype) for out in engines.run(network, self._engine(x), *prepared)]
+
+    def _repeat(self, name: Hashable, function: engines.Pass, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """``function(*inputs)``, which a GPU may replay as one graph. It must never wait for a value."""
+        if not self._fits(inputs[0]):
+            return function(*inputs)
+        key = name, self.precision, self.level_map, self.curvature_map
+        return self._engine(inputs[0]).repeat(self, key, function, inputs)
+
+    def _measure(self, x: Tensor, local: bool) -> tuple[Tensor, ...]:
+        """The level and, unless it takes tiles, the padded rough image."""
+        flats, level_map, rough = self._read(x)
+        level = self._unfold(flats.local_level(level_map) if local else flats.overall_level(level_map), x)
+        return (level,) if rough is None else (level, rough)
+
+    def _result(self, x: Tensor, *guides: Tensor) -> Tensor:
+        return self._repeat("denoise", lambda *inputs: (self._denoise(*inputs),), x, *guides)[0].to(x.dtype)
 
     def _estimate(self, padded: Tensor) -> tuple[Tensor, Tensor]:
         """The level map and the pre-denoised image."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
 
 from .engines import Engine
@@ -66,7 +65,7 @@ class UNet(nn.Module):
                 features = engine.block(block, features)
             return features
 
-        features, skips, extras = self._enter(engine, inputs), list[Tensor](), list[Tensor]()
+        features, skips, extras = engine.enter(self.head, inputs), list[Tensor](), list[Tensor]()
         for encoder, down in zip(self.encoders, self.downs, strict=True):
             skips.append(run(encoder, features))
             features = engine.convolve(down, skips[-1])
@@ -76,11 +75,3 @@ class UNet(nn.Module):
         for up, decoder in zip(reversed(self.ups), reversed(self.decoders), strict=True):
             features = run(decoder, engine.merge(up, features, skips.pop()))
         return engine.convolve(self.tail, features), *extras
-
-    def _enter(self, engine: Engine, inputs: Tensor) -> Tensor:
-        """The head, in the inputs' own precision: bfloat16 would round an image by as much as weak noise."""
-        device = inputs.device.type
-        if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
-            return engine.convolve(self.head, inputs)
-        with torch.autocast(device, enabled=False):
-            return engine.convolve(self.head, inputs).to(torch.get_autocast_dtype(device))

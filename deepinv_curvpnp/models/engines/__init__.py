@@ -8,9 +8,9 @@ from torch.func import functional_call
 
 from .cpu import BandedEngine
 from .cpu_training import LeanEngine
-from .plain import Engine
+from .plain import Engine, Pass
 
-__all__ = ["Engine", "EngineName", "choose_engine", "curvature", "is_traced", "run"]
+__all__ = ["Engine", "EngineName", "Pass", "choose_engine", "curvature", "is_traced", "run"]
 
 EngineName = Literal["auto", "plain", "triton"]
 
