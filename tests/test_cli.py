@@ -5,6 +5,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from PIL import Image
 from deepinv_curvpnp import CUNet, deblur
 from deepinv_curvpnp.cli.main import main
 from deepinv_curvpnp.files.images import read_image, write_image
+from deepinv_curvpnp.models.weights import write_weights
 from deepinv_curvpnp.physics import Blur, named_kernel
 
 from .helpers import noisy, psnr, sample, shake
@@ -162,9 +164,18 @@ def test_a_bad_result_or_no_memory_writes_nothing(run, tmp_path, monkeypatch, ca
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"), [(["--help"], "denoise"), (["denoise", "huge.png", "-o", "x.png"], "past the limit")]
+    ("words", "expected"),
+    [
+        (["--help"], "denoise"),
+        (["denoise", "huge.png", "-o", "x.png"], "past the limit"),
+        (["deblur", "a.png", "--kernel", "huge.png", "-o", "x.png"], "past the limit"),
+        (["deblur", "a.png", "--kernel", "gaussian:1e9", "-o", "x.png"], "larger than the image"),
+        (["denoise", "a.png", "--weights", "absurd.safetensors", "-o", "x.png"], "declares"),
+    ],
 )
-def test_help_and_refusals_do_not_wait_for_torch(run, tmp_path, words, expected):
+def test_help_and_refusals_do_not_wait_for_torch(run, tiny, tmp_path, monkeypatch, words, expected):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    write_weights("absurd.safetensors", tiny.state_dict(), tiny.architecture | {"channels": 10**9})
     contents = (tmp_path / "a.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", 20000, 20000) + contents[24:29]
     (tmp_path / "huge.png").write_bytes(contents[:12] + header + struct.pack(">I", zlib.crc32(header)) + contents[33:])

@@ -1,25 +1,12 @@
-import h5py
 import numpy as np
 import pytest
 import pyvips
 import tifffile
 from PIL import Image, ImageCms, ImageOps
-from scipy.io import savemat
 
 from deepinv_curvpnp.files.images import read_header, read_image, write_image
-from deepinv_curvpnp.files.kernels import read_kernel
 
-KERNEL = np.array([[0.0, 0.125, 0.5], [0.25, 1.0, 0.75]])
-
-
-def pixels(shape, dtype):
-    return (np.random.default_rng(0).random(shape) * (250 if dtype == "uint8" else 30000)).astype(dtype)
-
-
-def rewritten(path, suffix=None):
-    copy = path.with_name(f"copy{suffix or path.suffix}")
-    write_image(copy, *read_image(path))
-    return copy
+from .pictures import pixels, rewritten
 
 
 @pytest.mark.parametrize(
@@ -106,61 +93,3 @@ def test_a_format_that_would_lose_data_is_refused(tmp_path, shape, dtype, name, 
     with pytest.raises(ValueError, match=lost):
         write_image(tmp_path / name, pixels(shape, dtype))
     assert not any(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "0 0.125 0.5\n0.25   1 7.5e-1\n",
-        "\ufeff0,0.125,0.5\r\n0.25, 1, .75\r\n\r\n",
-        "0;0,125;0,5;\n0,25;1;0,75;\n;;;\n",
-        "0\t0,125\t0,5\n0,25\t1\t0,75",
-        "0 0,125 0,5\n0,25 1 0,75",
-        '"0","0,125","0,5"\n"0,25","1","0,75"',
-        "# measured\nPoint spread function\na,b,c\n0,0.125,0.5\n0.25,1,0.75 # last",
-        "[0 0.125 0.5; 0.25 1 0.75]",
-        "[[0, 0.125, 0.5],\n [0.25, 1, 0.75]]",
-    ],
-)
-def test_kernels_as_text(tmp_path, text):
-    (tmp_path / "k.txt").write_text(text, "utf-8")
-    assert np.array_equal(read_kernel(tmp_path / "k.txt"), KERNEL)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1 2\n3", "Line 2"),
-        ("1,,2\n3,4,5", "Line 1"),
-        ("1 2\n3 x", "'x'"),
-        ("", "no numbers"),
-        ("n/a,1,2\n3,4,5", "n/a"),
-        ("#DIV/0!,1,2\n3,4,5", "DIV"),
-        ("0,1,2\n.1,.2,.3", "header"),
-    ],
-)
-def test_unclear_text_is_refused(tmp_path, text, message):
-    (tmp_path / "k.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        read_kernel(tmp_path / "k.csv")
-
-
-def test_kernels_as_pictures_and_arrays(tmp_path):
-    np.save(tmp_path / "k.npy", KERNEL)
-    savemat(tmp_path / "k.mat", {"f": KERNEL, "note": "text", "scale": 2})
-    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
-        file["f"] = KERNEL.T
-    Image.fromarray((KERNEL * 64000).astype("uint16")).save(tmp_path / "k.png")
-    Image.fromarray((KERNEL * 200).astype("uint8")).convert("RGBA").save(tmp_path / "k.tif")
-    for path in tmp_path.iterdir():
-        kernel = read_kernel(path).squeeze()
-        assert np.allclose(kernel / kernel.max(), KERNEL)
-
-
-def test_unclear_kernel_files_are_refused(tmp_path):
-    savemat(tmp_path / "k.mat", {"f": KERNEL, "y": KERNEL})
-    with pytest.raises(ValueError, match="f, y"):
-        read_kernel(tmp_path / "k.mat")
-    Image.fromarray(np.pad(np.zeros((1, 3), "uint8"), 2, constant_values=255)).save(tmp_path / "k.png")
-    with pytest.raises(ValueError, match="invert"):
-        read_kernel(tmp_path / "k.png")

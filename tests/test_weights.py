@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import save_file
 
 from deepinv_curvpnp import CUNet
+from deepinv_curvpnp.models.weights import write_weights
 
 from .helpers import TINY
 
@@ -68,6 +69,16 @@ def test_a_damaged_file_is_named(tiny, tmp_path, damage):
         save_file({"weight": torch.ones(3)}, path)
     with pytest.raises(ValueError, match=r"broken\.safetensors is damaged"):
         CUNet(path)
+
+
+@pytest.mark.parametrize(
+    "absurd", [{"denoiser": {"widths": [8] * 4, "depths": [10**9] * 4}}, {"channels": 10**9}, {"estimator": None}]
+)
+def test_a_network_that_the_file_does_not_hold_is_never_built(tiny, tmp_path, monkeypatch, absurd):
+    write_weights(tmp_path / "absurd.safetensors", tiny.state_dict(), tiny.architecture | absurd)
+    monkeypatch.delattr(CUNet, "_build")
+    with pytest.raises(ValueError, match="declares"):
+        CUNet(tmp_path / "absurd.safetensors")
 
 
 def test_an_unknown_name_lists_the_shipped_ones():

@@ -39,7 +39,7 @@ class Plan:
     """The jobs, in the same order on every rank."""
 
     jobs: list[Job]
-    passed_over: list[Path]  #: What the input folders hold besides images.
+    passed_over: list[Path]  #: What the input folders hold besides inputs and their results.
     folders: set[Hashable]  #: The input folders' identities.
 
     def protects(self, path: Path) -> bool:
@@ -73,14 +73,22 @@ def plan(
         else:
             jobs = _told_apart([_in_a_fitting_format(job, factor) for job in jobs])
     _check_collisions(jobs, read)
-    return Plan(jobs, sorted(set(passed_over)), {_identity(path) for path in inputs if path.is_dir()})
+    results = {_identity(path) for job in jobs for path in job.outputs} - {None}
+    passed_over = sorted({path for path in passed_over if _identity(path) not in results})
+    return Plan(jobs, passed_over, {_identity(path) for path in inputs if path.is_dir()})
 
 
 def describe(others: Sequence[Path]) -> str:
-    """Files that are not images, counted by suffix."""
-    counts = Counter("folder, linked or unreadable" if path.is_dir() else path.suffix.lower() for path in others)
-    kinds = ", ".join(f"{count} {kind or 'without a suffix'}" for kind, count in counts.most_common())
+    """Files that were passed over, counted by kind."""
+    counts = Counter(map(_kind, others))
+    kinds = ", ".join(f"{count} {kind}" for kind, count in counts.most_common())
     return kinds + f". For a camera's RAW file, {RAW_ADVICE}" * bool(RAW_SUFFIXES & counts.keys())
+
+
+def _kind(path: Path) -> str:
+    if path.is_dir():
+        return "folder, linked or unreadable"
+    return "in the output folder" if path.suffix.lower() in FORMATS else path.suffix.lower() or "without a suffix"
 
 
 def _matches(path: Path) -> list[Path]:
@@ -95,9 +103,8 @@ def _contents(folder: Path, out: Path) -> tuple[dict[Path, Path], list[Path]]:
     """Each image of a folder, with its name inside the output folder; and its other files."""
     images, others = list_folder(folder)
     if _real(folder) in (results := _real(out)).parents:  # an earlier run's results are not inputs
-        images, others = (
-            [path for path in paths if not _real(path.parent).is_relative_to(results)] for paths in (images, others)
-        )
+        inside = {path for path in images if _real(path.parent).is_relative_to(results)}
+        images, others = [path for path in images if path not in inside], [*others, *inside]
     if not images:
         raise ValueError(f"{folder} holds no image files" + (f", only {describe(others)}." if others else "."))
     return {path: path.relative_to(folder) for path in images}, others

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ from .arguments import KERNEL_CHOICES
 
 #: A name such as ``disk:3``, or a file's numbers.
 Kernel = str | np.ndarray
+_ANY_ENLARGEMENT = 128  # pixels a side: even an icon may be enlarged under a kernel of this size
 
 
 def load_kernel(text: str) -> Kernel:
@@ -26,13 +26,14 @@ def load_kernel(text: str) -> Kernel:
         raise ValueError(f"--kernel {text}: {error}") from error
 
 
-def check_fits(kernel: Kernel, size: Sequence[int]) -> None:
-    """Refuse a kernel that is plainly larger than an image of this height and width."""
+def check_fits(kernel: Kernel, height: int, width: int, factor: int) -> None:
+    """Refuse a kernel that is plainly larger than an image of this size, enlarged by ``factor``."""
+    room = [max(side * factor, _ANY_ENLARGEMENT * (factor > 1)) for side in (height, width)]
     if isinstance(kernel, str):  # no shape is smaller than its parameter, measured along the diagonal
         found = re.match(r"\w+:\s*(\d+\.?\d*(?:[eE]\+?\d+)?)\s*(?:,|$)", kernel)
-        fits, name = not found or float(found[1]) <= math.hypot(*size), kernel
+        fits, name = not found or float(found[1]) <= math.hypot(*room), kernel
     else:
         rows, columns = kernel.shape[-2:]
-        fits, name = rows <= size[0] and columns <= size[1], f"{rows}x{columns}"
+        fits, name = rows <= room[0] and columns <= room[1], f"{rows}x{columns}"
     if not fits:
-        raise ValueError(f"The kernel ({name}) is larger than the image ({size[0]}x{size[1]}).")
+        raise ValueError(f"The kernel ({name}) is larger than the image ({height * factor}x{width * factor}).")

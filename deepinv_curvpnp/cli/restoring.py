@@ -107,7 +107,7 @@ def _check_job(arguments: Namespace, batch: Plan, job: Job, kernel: Kernel | Non
     header.check_size(arguments.factor)
     header.check_fits(job.target.suffix, arguments.factor)
     if kernel is not None:
-        check_fits(kernel, [side * arguments.factor for side in header.shape[2:]])
+        check_fits(kernel, *header.shape[2:], arguments.factor)
     for path in job.outputs:
         if path.exists() and not arguments.skip_existing:
             if batch.protects(path):

@@ -9,6 +9,9 @@ from .errors import Refusal
 _LEAST_SIDE = 7  # a smaller kernel has too little border to show a background
 _STANDS_OUT = 10  # how many times the background's noise a bead's peak is above it
 _NEGLIGIBLE = 0.01  # a background with less of the light changes a result by about 0.1 dB or less
+_EVEN = 0.1  # the share by which an offset may vary
+_MEASURED = 1e-4  # of the peak: noise that is more than a computed kernel's rounding
+_TINTED = 0.1  # of the peak: how far a camera's offsets may differ between channels
 _HUE_CHANGE = 0.25  # the share of a picture that one tint does not explain: a lens's colour fringes stay below it
 _ON_MAP = 2  # of 255: how far rounding moves a colour from its map
 
@@ -21,13 +24,24 @@ def without_background(kernel: np.ndarray) -> np.ndarray:
     middle, far = np.quantile(radius, (0.5, 0.75))
     border, corners = kernel[radius >= middle], kernel[radius >= far]
     level = np.median(corners)
-    noise = 1.4826 * np.median(np.abs(corners - level))
-    error, peak = 3 * 1.25 * noise / np.sqrt(len(corners)), kernel.max() - level  # three standard errors of a median
+    spread, peak = _deviation(corners - level), kernel.max() - level
+    noise = _deviation((kernel - kernel[::-1, ::-1])[radius >= far]) / np.sqrt(2)  # a computed kernel has none
+    error = 3 * 1.25 * noise / np.sqrt(len(corners))  # three standard errors of a median
+    if (
+        abs(level) <= error
+        or abs(level) * kernel.size <= _NEGLIGIBLE * abs(kernel.sum())
+        or peak <= _STANDS_OUT * spread
+    ):
+        return kernel
     # A kernel's own wings go on falling towards the corners, and an offset does not.
-    fall = abs(np.median(kernel[(radius >= middle) & (radius < far)]) - level)
-    even = fall <= max(2 * error, min(0.1 * abs(level), 0.01 * peak))
-    matters = abs(level) > error and abs(level) * kernel.size > _NEGLIGIBLE * abs(kernel.sum())
-    if not (even and matters and peak > _STANDS_OUT * noise):
+    fall, slight = abs(np.median(kernel[(radius >= middle) & (radius < far)]) - level), _EVEN * abs(level)
+    if fall > max(min(2 * error, 3 * slight), min(slight, _EVEN**2 * peak)) or spread > max(2 * noise, slight):
+        if noise > _MEASURED * peak:
+            warnings.warn(
+                f"The kernel still falls at its edge, where it is {level:.4g}. If that is a camera's offset, subtract "
+                "it, or crop the bead with a wider margin so that it can be measured.",
+                stacklevel=2,
+            )
         return kernel
 
     from scipy import ndimage
@@ -41,11 +55,19 @@ def without_background(kernel: np.ndarray) -> np.ndarray:
     return np.where(lit, bead.clip(min=0), 0)
 
 
+def _deviation(values: np.ndarray) -> float:
+    """The standard deviation about 0, by the median, so that a few bright pixels do not count."""
+    return 1.4826 * float(np.median(np.abs(values)))
+
+
 def check_not_plotted(colours: np.ndarray) -> None:
     """Refuse a (channels, h, w) picture of a kernel whose brightness is not the kernel's values."""
     grey = colours.mean(0)
     if len(colours) == 3 and (colours != colours[:1]).any() and _is_false_colour(colours.reshape(3, -1).T):
-        raise Refusal("It is in false colour, as a plot is, and its colours are not its values: save it in grey.")
+        raise Refusal(
+            "It is in false colour, as a plot is, and its colours are not its values: save it in grey, "
+            "or as .npy if each channel has a blur of its own."
+        )
     if is_light(grey):
         raise Refusal(
             "It is dark on a light ground, but a kernel's zeros must be black: invert it, or if it is a plot with "
@@ -62,8 +84,11 @@ def is_light(grey: np.ndarray) -> bool:
 
 
 def _is_false_colour(pixels: np.ndarray) -> bool:
-    """A bead has one tint, over each channel's offset. A colour map changes hue, or is one of Matplotlib's."""
-    strengths = np.linalg.svd(pixels - np.median(pixels, 0), compute_uv=False)
+    """A bead has one tint, over each channel's offset. A map has a coloured ground, changes hue, or is Matplotlib's."""
+    ground = pixels[np.argsort(pixels.sum(1))[len(pixels) // 20]]  # among the darkest, but no outlier
+    strengths = np.linalg.svd(pixels - ground, compute_uv=False)
+    if np.ptp(ground) > _TINTED * pixels.max() and np.linalg.matrix_rank(pixels, rtol=_TINTED / 2) > 1:
+        return True
     if len(strengths) > 1 and strengths[1] > _HUE_CHANGE * strengths[0]:
         return True
     distinct = np.unique(pixels[:: max(1, len(pixels) // 4096)], axis=0)

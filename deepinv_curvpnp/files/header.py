@@ -102,7 +102,7 @@ class Header:
         if kind.dtypes and self.dtype.name not in kind.dtypes:
             return f"{self.dtype.name} values"
         if pages > 1 and not (kind.pages or (kind.frames and self.delays)):
-            return f"{pages} {'frames' if self.delays else 'pages'}"
+            return f"{pages} pages or frames"
         if self.alpha and not kind.alpha:
             return "transparency"
         if kind.colours and channels - self.alpha not in kind.colours and not (self.cmyk and kind.cmyk):
@@ -163,4 +163,5 @@ def as_pages(frames: np.ndarray, header: Header) -> np.ndarray:
 
 def as_frames(pixels: np.ndarray) -> np.ndarray:
     """Each page as encoders take it: (height, width) if it is grey, and otherwise with its channels last."""
-    return np.ascontiguousarray(pixels[:, 0] if pixels.shape[1] == 1 else pixels.transpose(0, 2, 3, 1))
+    frames = pixels[:, 0] if pixels.shape[1] == 1 else pixels.transpose(0, 2, 3, 1)
+    return frames.ravel().reshape(frames.shape)  # contiguous, with the usual strides even along axes of length 1

@@ -67,7 +67,8 @@ def _is_title(line: str) -> bool:
 
 
 def _split(line: str, separator: str | None) -> list[str]:
-    return [cell.strip() for cell in line.rstrip(f"{separator or ''} \t").split(separator)] if line else []
+    line = line.rstrip(f"{separator or ''} \t")
+    return [cell.strip() for cell in line.split(separator)] if line else []
 
 
 def _value(cell: str) -> float:
@@ -86,7 +87,7 @@ def _counts(values: list[float] | np.ndarray) -> bool:
 def _without_labels(cells: Cells, names: list[str]) -> tuple[Cells, int]:
     """The cells without the labels that are plainly labels, and how many columns that took."""
     first, *others = cells.values()
-    if others and first and all(others):
+    if others and first and all(row and row[0] for row in others):
         unnamed = len(first) == len(others[0]) - 1  # as pandas prints a table, and R writes one
         corner = math.isnan(_value(first[0])) and first[0].lower() not in _MISSING[1:]
         heads, index = ([_value(cell) for cell in line] for line in (first[not unnamed :], [row[0] for row in others]))

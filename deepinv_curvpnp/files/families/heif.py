@@ -49,9 +49,14 @@ def open_image(path: Path) -> Iterator[Opened]:
     if kind == "image/avif-sequence":
         yield _open_film(path, data, header, info["bit_depth"])
     elif b"av1C" in data[: data.find(b"mdat")]:
-        yield header, lambda: vips.decode(vips.load("heif", data, n=-1), replace(header, exif=None))
+        yield header, lambda: _decode_avif(data, header)
     else:
         yield header, lambda: as_pages(np.stack([_straight(image) for image in file]), header)
+
+
+def _decode_avif(data: bytes, header: Header) -> np.ndarray:
+    pixels = vips.decode(vips.load("heif", data, n=-1), replace(header, exif=None))
+    return pixels[:, pixels.shape[1] - header.shape[1] :]  # libvips gives grey three times
 
 
 def _straight(image: pi_heif.HeifImage) -> np.ndarray:

@@ -39,7 +39,7 @@ def open_image(path: Path) -> Iterator[Opened]:
 
 def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> None:
     pages, channels = pixels.shape[:2]
-    plain = "N" * (pages > 1) + "HW" + "C" * (channels > 1) if channels <= 4 else "NCHW"
+    plain = "N" * (pages > 1) + "HW" + "C" * (channels > 1)
     axes = header.native if isinstance(header.native, Axes) else plain
     with path.open("wb") as file:
         np.save(file, np.einsum(f"NCHW->{_all(axes)}", pixels)[(0,) * (4 - len(axes))])

@@ -21,7 +21,7 @@ def new_layout(header: Header) -> Layout:
     photometric, own = "miniswhite" if header.inverted else "minisblack", 1
     if header.colour and colours > 1:
         photometric, own = "separated" if header.cmyk else "rgb", colours
-    options: dict[str, Any] = {"photometric": photometric, "compression": "deflate"}
+    options: dict[str, Any] = {"photometric": photometric, "compression": "zlib"}
 
     steps: dict[str, Any] = {
         key: header.spacing[axis].size for key, axis in (("spacing", "Z"), ("finterval", "T")) if axis in header.spacing

@@ -90,7 +90,12 @@ def _described(file: TiffFile) -> Pictures | None:
 
     def is_preview(series: TiffPageSeries) -> bool:
         page = series.keyframe
-        return page.size < largest and bool(page.is_reduced or page.is_subifd or _PREVIEW.fullmatch(series.name))
+        related = (
+            page.is_reduced
+            or page.is_subifd
+            or any(child.size == largest for child in page.pages or () if kind != "ome")
+        )
+        return page.size < largest and bool(related or _PREVIEW.fullmatch(series.name))
 
     masks = [series.keyframe for series in every if series.keyframe.is_mask and not series.keyframe.is_reduced]
     kept = [series for series in every if not (is_preview(series) or series.keyframe.is_mask)]

@@ -65,7 +65,7 @@ def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> N
         for mask in layout.masks:
             mask = mask if as_stored else upright(mask, layout.orientation)
             mask = mask.repeat(zoom.factor, 0).repeat(zoom.factor, 1)
-            file.write(mask, photometric="mask", subfiletype=4, compression="deflate", metadata=None)
+            file.write(mask, photometric="mask", subfiletype=4, compression="zlib", metadata=None)
     if linked := [exif for exif in exifs if exif and exif.directories]:
         _link(path, linked, encoding)
 
