@@ -146,7 +146,7 @@ def test_a_killed_run_leaves_no_lock_and_its_drafts_are_cleared(run, tmp_path):
     script = (
         "import pathlib, sys; from deepinv_curvpnp.files.atomic import atomic, lock_folder\n"
         "out = pathlib.Path(sys.argv[1])\n"
-        "with lock_folder(out), atomic(out / 'b.png') as draft: draft.touch(); print(flush=True); input()"
+        "with lock_folder(out), atomic(out / 'b.png') as draft: print(flush=True); input()"
     )
     out, pipes = tmp_path / "out", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script, out], cwd=ROOT, **pipes) as other:

@@ -21,7 +21,7 @@ BEAD = np.exp(-(RADIUS**2) / 4.5)
     [
         "0 0.125 0.5\n0.25   1 7.5e-1\n",
         "\ufeff0,0.125,0.5\r\n0.25, 1, .75\r\n\r\n",
-        "0;0,125;0,5;\n0,25;1;0,75;\n;;;\n",
+        "0;0,125;0,5\n0,25;1;0,75\n;;\n",
         "0\t0,125\t0,5\n0,25\t1\t0,75",
         "0 0,125 0,5\n0,25 1 0,75",
         '"0","0,125","0,5"\n"0,25","1","0,75"',
@@ -115,6 +115,8 @@ def test_labels_that_could_be_values_are_named(tmp_path, labels, scale):
         ("1,,2\n3,,5", "Column 2 is empty"),
         (",1,2\n,3,5", "Column 1 is empty"),
         ("a,b,c\n1,2,\n3,5,", "Column 3 is empty"),
+        ("1,2,\n3,4,\n5,6,", "Column 3 is empty"),
+        (",0,1,2\n0,1,2,\n1,3,5,", "Column 4 is empty"),
         ("1,2\n,\n3,5", "Line 2 is empty"),
     ],
 )
@@ -122,6 +124,12 @@ def test_what_is_missing_is_named(tmp_path, text, message):
     (tmp_path / "k.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read_kernel(tmp_path / "k.csv")
+
+
+def test_a_separator_at_each_lines_end_is_named_and_passed_over(tmp_path):
+    (tmp_path / "k.csv").write_text("0;0,125;0,5;\n0,25;1;0,75;\n;;;\n")
+    with pytest.warns(UserWarning, match="column 4 is empty"):
+        assert np.array_equal(read_kernel(tmp_path / "k.csv"), KERNEL)
 
 
 def test_nan_in_an_array_is_named(tmp_path):

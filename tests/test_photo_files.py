@@ -62,6 +62,12 @@ def test_exif_and_xmp_are_kept_without_what_is_stale(tmp_path, source, target):
         )
 
 
+def test_an_orientation_that_was_not_applied_stays(tmp_path):
+    Image.fromarray(PHOTO).save(tmp_path / "a.jpg", xmp=XMP)
+    with Image.open(rewritten(tmp_path / "a.jpg")) as copy:
+        assert copy.size == (48, 32) and b'tiff:Orientation="6"' in copy.info["xmp"]
+
+
 def test_the_thumbnail_goes_and_the_makers_note_stays_in_its_place(tmp_path):
     note, thumbnail = b"a note with offsets", b"\xff\xd8 the old picture \xff\xd9"
     main = struct.pack("<HHHIII", 1, 34665, 4, 1, 26, 56)
@@ -113,6 +119,14 @@ def test_half_a_jpeg_is_refused_but_not_an_untidy_one(tmp_path, options):
     path.write_bytes(whole[: len(whole) * 2 // 3] + b"\xff\xd9")
     with pytest.raises(ValueError, match="premature end"):
         read_image(path)
+
+
+@pytest.mark.parametrize("source", [".jpg", ".png", ".bmp", ".tif"])
+@pytest.mark.parametrize("target", [".jpg", ".png", ".bmp", ".tif"])
+def test_the_printed_size_stays(tmp_path, source, target):
+    Image.fromarray(PHOTO).save(path := tmp_path / f"a{source}", dpi=(300, 150))
+    with Image.open(rewritten(path, target, factor=2)) as copy:
+        assert [float(value) for value in copy.info["dpi"]] == pytest.approx([600, 300], abs=0.1)
 
 
 def test_a_cmyk_jpeg_looks_the_same(tmp_path):

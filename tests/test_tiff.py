@@ -164,7 +164,7 @@ def test_a_description_of_another_file_loses_no_page(path, description, compress
 
 
 def test_every_series_of_an_ome_file_follows(path):
-    data, name = pixels((2, 3, 2, 16, 32), "uint16"), 'a <"&"> é'
+    data, name = pixels((2, 3, 2, 16, 32), "uint16"), 'a <"&">\né'
     metadata = {"axes": "ZCYX", "PhysicalSizeX": 300, "PhysicalSizeXUnit": "nm", "PhysicalSizeZ": 2.0}
     with tifffile.TiffWriter(path, ome=True) as file:
         for series in data:
@@ -172,7 +172,7 @@ def test_every_series_of_an_ome_file_follows(path):
             file.write(series[..., ::2, ::2], subfiletype=1)
         file.write(pixels((5, 6), "uint8"), metadata={"Name": "label"})
     roi = '<ROI ID="ROI:0"><Union><Point ID="Shape:0" X="1" Y="2"/></Union></ROI></OME>'
-    xml = tifffile.tiffcomment(path).replace("NAME", "a &lt;&quot;&amp;&quot;&gt; é").replace("</OME>", roi)
+    xml = tifffile.tiffcomment(path).replace("NAME", "a &lt;&quot;&amp;&quot;&gt;&#10;é").replace("</OME>", roi)
     tifffile.tiffcomment(path, xml.encode())
 
     header = read_header(path)
@@ -199,6 +199,18 @@ def test_images_of_different_sizes_are_refused(path):
             file.write(pixels((16, 16), "uint8"))
         with pytest.raises(ValueError, match="2 images differ in size"):
             read_header(path)
+
+
+@pytest.mark.parametrize("odd", [{}, {"description": "this one"}, {"compression": "lzw"}, {"tile": (16, 16)}])
+def test_one_odd_page_in_a_long_stack_is_noticed(path, odd):
+    data = pixels((12, 9, 7), "uint16")
+    with tifffile.TiffWriter(path, shaped=False) as file:
+        for number, page in enumerate(data):
+            file.write(page, **odd if number == 4 else {})
+    assert read_header(path).page_axes == (("I", 12),)
+    with tifffile.TiffFile(rewritten(path)) as file:
+        assert np.array_equal([page.asarray() for page in file.pages], data)
+        assert file.pages[4].description == odd.get("description", "")
 
 
 @pytest.mark.parametrize("shaped", [True, False])

@@ -25,6 +25,7 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         with lock(target.with_name(f"{stem}.lock")):  # tells clear_drafts that the draft is alive
             try:
+                draft.touch()
                 yield draft
                 with draft.open("rb+") as written:
                     os.fsync(written.fileno())
@@ -44,8 +45,8 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
 def clear_drafts(folder: Path) -> None:
     """Remove the drafts that killed runs left in a folder. Those of runs that are still going stay."""
     for path in list(folder.glob(f"{_DRAFT}*")):
-        with suppress(OSError), lock(path.with_suffix(".lock")):
-            if path.suffix != ".lock":
+        if path.suffix != ".lock":
+            with suppress(OSError), lock(path.with_suffix(".lock")):
                 path.unlink()
 
 

@@ -34,6 +34,7 @@ class Kind(IntEnum):
 #: The struct codes of one value of each type.
 _CODES = dict(enumerate(("B", "B", "H", "I", "II", "b", "B", "h", "i", "ii", "f", "d", "I"), 1))
 _CODES |= {16: "Q", 17: "q", 18: "Q"}
+_SIZES = {kind: struct.calcsize(code) for kind, code in _CODES.items()}
 
 
 class Tag(NamedTuple):
@@ -45,7 +46,7 @@ class Tag(NamedTuple):
     @property
     def length(self) -> int:
         """The number of its values."""
-        return len(self.data) // struct.calcsize(_CODES[self.kind])
+        return len(self.data) // _SIZES[self.kind]
 
 
 Tags = dict[int, Tag]
@@ -85,7 +86,7 @@ class Encoding:
         entries = min(count.unpack(file.read(count.size))[0], (end - file.tell()) // entry.size)
         for number, (code, kind, length, value) in enumerate(entry.iter_unpack(file.read(entries * entry.size)), 1):
             if kind in _CODES:
-                size = length * struct.calcsize(_CODES[kind])
+                size = length * _SIZES[kind]
                 inline = offset + count.size + number * entry.size - word.size
                 position = inline if size <= word.size else word.unpack(value)[0]
                 if size and position + size <= end:

@@ -60,6 +60,7 @@ class Header:
     spacing: dict[str, Step] = field(default_factory=dict)  #: Along ``X``, ``Y``, ``Z`` and ``T``, where declared.
 
     cmyk: bool = False
+    turned: bool = False  #: Whether the pixels have been turned or mirrored to be upright.
     inverted: bool = False  #: Whether 0 is displayed as white.
     white: int | None = None  #: The greatest value allowed, where that is less than the type holds.
     planes: int = 1  #: How many pages of the file the channels of one page take.

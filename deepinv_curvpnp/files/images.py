@@ -52,7 +52,7 @@ def write_image(
     header = replace(
         header,
         exif=header.exif and header.exif.fitted(height, width, factor),
-        xmp=header.xmp and xmp.fitted(header.xmp, height, width),
+        xmp=header.xmp and xmp.fitted(header.xmp, height, width, header.turned),
     )
     with atomic(path) as draft:
         family.write_image(draft, pixels, header, Zoom(factor, origin or ((factor - 1) / 2, (factor - 1) / 2)))

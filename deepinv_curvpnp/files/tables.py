@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable
 from itertools import islice
 
@@ -37,8 +38,15 @@ def parse_table(text: str, check_shape: Callable[[tuple[int, int]], None]) -> np
     separator = next((mark for mark in ";|\t" if mark in body), "," if "," in body and not spaced_decimals else None)
     check_shape((len(lines), len(_split(lines[max(lines)], separator))))
     names = _split(title, separator) if separator and separator in title else []
-    cells, labels = _without_labels({number: _split(line, separator) for number, line in lines.items()}, names)
-    table = _numbers(cells, labels, len(names) - labels)
+    whole = {number: _split(line, separator) for number, line in lines.items()}
+    cells, labels = _without_labels(whole, names)
+    names = names if len(cells) == len(whole) else whole[min(whole)]
+    width = max(map(len, cells.values()))
+    # A separator at the end of every line is a habit of some programs, or else a last column that was left empty.
+    trailing = separator and all(line.endswith(separator) for number, line in lines.items() if number in cells)
+    table = _numbers(cells, labels, width + bool(trailing and width + 1 in (len(names) - labels, len(cells))))
+    if trailing:
+        warnings.warn(f"The kernel's column {labels + width + 1} is empty, and is left out.", stacklevel=2)
     if not labels:
         _check_unlabelled(table, min(cells))
     return table
@@ -52,7 +60,9 @@ def _lines(text: str) -> dict[int, str]:
     text = re.sub(r'"(-?\d+),(\d+(?:[eE][-+]?\d+)?)"', r"\1.\2", text)  # a decimal comma in a quoted cell
     lines = text.replace('"', "").replace("\N{MINUS SIGN}", "-").splitlines()
     lines = [_COMMENT.split(line)[0] if "#" in line or "%" in line else line for line in lines]
-    return {number: line.strip(" ") for number, line in enumerate(lines, 1) if line.strip()}
+    return {
+        number: line.strip(" ") for number, line in enumerate(lines, 1) if line.strip() and not line.startswith("```")
+    }
 
 
 def _is_empty(line: str) -> bool:
@@ -91,7 +101,10 @@ def _without_labels(cells: Cells, names: list[str]) -> tuple[Cells, int]:
         unnamed = len(first) == len(others[0]) - 1  # as pandas prints a table, and R writes one
         corner = math.isnan(_value(first[0])) and first[0].lower() not in _MISSING[1:]
         heads, index = ([_value(cell) for cell in line] for line in (first[not unnamed :], [row[0] for row in others]))
-        if (unnamed or corner) and _counts(heads) and (_counts(index) or all(map(math.isnan, index))):
+        labelled = (
+            _counts(index) or all(map(math.isnan, index)) or (not first[0] and len(heads) > 2 and heads[0] in (0, 1))
+        )
+        if (unnamed or corner) and _counts(heads) and labelled:
             return {number: row[1:] for number, row in list(cells.items())[1:]}, 1
     column = [row[0] if row else "" for row in cells.values()]
     words = all(cell[:1].isalpha() and cell.lower() not in _MISSING and not _NUMBER.fullmatch(cell) for cell in column)
@@ -100,10 +113,9 @@ def _without_labels(cells: Cells, names: list[str]) -> tuple[Cells, int]:
     return cells, 0
 
 
-def _numbers(cells: Cells, labels: int, named: int) -> np.ndarray:
-    """The values, or an error for the first that is missing. ``named`` columns had a name above them."""
-    width = max(map(len, cells.values()))
-    for column in range(max(width + (named == width + 1), 1)):
+def _numbers(cells: Cells, labels: int, width: int) -> np.ndarray:
+    """The values, or an error for the first that is missing."""
+    for column in range(max(width, 1)):
         if not any(column < len(row) and row[column] for row in cells.values()):
             raise Refusal(f"Column {labels + column + 1} is empty: fill it with zeros, or remove it.")
     first = min(cells)

@@ -40,6 +40,7 @@ def open_image(path: Path) -> Iterator[Opened]:
         alpha=file.has_alpha,
         page_axes=run(len(file)),
         notes=("The gain map or depth map that it carries is not kept.",) * bool(info["depth_images"] or info["aux"]),
+        turned=True,
         icc=info.get("icc_profile"),
         exif=Exif.parse(info["exif"]),
         xmp=info.get("xmp"),

@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +20,7 @@ _QUALITY = 97  # with full chroma, its error is far below any noise that was rem
 #: libjpeg's warnings that lose no pixel. It decodes past the others too, such as a file's early end, in grey.
 _HARMLESS = "extraneous bytes before marker 0x(?!d[0-7])|JFIF revision|Invalid SOS parameters|Adobe color transform"
 _PHOTOSHOP_THUMBNAIL = re.compile(rb"8BIM\x04[\x09\x0c]\0\0(.{4})", re.DOTALL)
-_SEGMENT = 2**16 - 3  # the most bytes in one
+_SEGMENT = 65504  # the most bytes in one, after its length and the longest of the names that follow it
 
 
 class Comment(bytes):
@@ -51,7 +52,8 @@ def open_image(path: Path) -> Iterator[Opened]:
 def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> None:
     mode = {1: "L", 3: "RGB", 4: "CMYK"}[pixels.shape[1]]
     image = Image.frombytes(mode, (pixels.shape[3], pixels.shape[2]), as_frames(header.displayed(pixels)).data)
-    iptc, dpi = _without_thumbnail(header.iptc or b""), header.density("inch", zoom.factor)
+    iptc = _if_it_fits("IPTC", _without_thumbnail(header.iptc or b""))
+    dpi = header.density("inch", zoom.factor)
     with io.BytesIO() as file:
         image.save(
             file,
@@ -60,12 +62,19 @@ def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> N
             subsampling=0,
             dpi=dpi if dpi and max(dpi) < 2**16 - 1 else (0, 0),
             icc_profile=header.icc,
-            exif=PREFIX + header.exif.block() if header.exif else b"",
-            xmp=header.xmp,
+            exif=_if_it_fits("EXIF", PREFIX + header.exif.block()) if header.exif else b"",
+            xmp=_if_it_fits("XMP", header.xmp or b""),
             comment=bytes(header.native) if isinstance(header.native, Comment) else None,
-            extra=b"\xff\xed" + struct.pack(">H", len(iptc) + 2) + iptc if 0 < len(iptc) <= _SEGMENT else b"",
+            extra=b"\xff\xed" + struct.pack(">H", len(iptc) + 2) + iptc if iptc else b"",
         )
         path.write_bytes(file.getbuffer())
+
+
+def _if_it_fits(name: str, block: bytes) -> bytes:
+    if len(block) <= _SEGMENT:
+        return block
+    warnings.warn(f"The {name} is too long for a JPEG, and is not kept: write a PNG or TIFF.", stacklevel=2)
+    return b""
 
 
 def _pictures(image: JpegImagePlugin.JpegImageFile) -> tuple[list[int], bool]:

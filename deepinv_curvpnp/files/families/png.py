@@ -22,6 +22,7 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR, _TEXT = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI"), (b"tEXt", b"zTXt", b"iTXt")
 _XMP = b"XML:com.adobe.xmp"
 _OLD_EXIF = (b"Raw profile type exif", b"Raw profile type APP1")  # ImageMagick's and GIMP's, in hexadecimal text
+_STALE = (b"exif:Orientation", b"exif:thumbnail", b"tiff:Orientation")  # ImageMagick's copies
 _MOST_TEXT = 1 << 26  # bytes that one compressed text may swell to
 
 
@@ -43,7 +44,7 @@ def open_image(path: Path) -> Iterator[Opened]:
     *density, metric = struct.unpack(">IIB", named.get(b"pHYs", bytes(9)))
     across, down = density[::order]
     height, width = (image.height, image.width)[::order]
-    moved = [texts[key] for key in (_XMP, *_OLD_EXIF) if key in texts]
+    moved = [chunk for key, chunk in texts.items() if key in (_XMP, *_OLD_EXIF) or key.startswith(_STALE)]
     kept = Chunks(chunk for chunk in chunks if chunk[0] in _COLOUR + _TEXT and chunk not in moved)
     if not metric and across != down:  # the pixels' aspect ratio
         kept.append((b"pHYs", struct.pack(">IIB", across, down, 0)))
@@ -51,6 +52,7 @@ def open_image(path: Path) -> Iterator[Opened]:
         vips.describe(image),
         shape=(1, image.bands, height, width),
         spacing=spacing_of(across, down, "m") if metric else {},
+        turned=orientation != 1,
         exif=exif,
         xmp=_text(*texts[_XMP]) if _XMP in texts else None,
         native=kept,

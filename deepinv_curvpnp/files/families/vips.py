@@ -42,6 +42,7 @@ def describe(image: pyvips.Image, pages: int = 1) -> Header:
         page_axes=run(pages, "T"),
         spacing=spacing_of(across, down, "mm") if field(image, "resolution-unit") else {},
         cmyk=image.interpretation == "cmyk",
+        turned=bool(exif and exif.orientation != 1),
         icc=field(image, "icc-profile-data"),
         exif=exif,
         xmp=field(image, "xmp-data"),

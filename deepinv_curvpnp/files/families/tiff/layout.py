@@ -36,6 +36,7 @@ class Layout:
     orientation: int = 1
     alpha: int | None = None  #: Which sample is opacity.
     associated: bool = False  #: Whether the colours are stored multiplied by it.
+    once: frozenset[int] = frozenset()  #: The tags that only the first page of a part has.
     details: Any = None  #: What the flavour's module needs besides the tags.
     masks: list[np.ndarray] = field(default_factory=list)  #: GDAL's, of the valid pixels. Filled by decoding.
 

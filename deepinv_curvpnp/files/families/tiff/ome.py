@@ -1,32 +1,51 @@
 """OME's XML. It is edited, not written anew, so that everything else in it stays."""
 
+import re
 import uuid
 from xml.dom.minidom import Document, Element, parseString
+from xml.etree import ElementTree
+from xml.parsers.expat import ExpatError, ParserCreate
 
+from ...directories import Tags
+from ...exif import DESCRIPTION
 from ...header import Step, Zoom
 
 _SHAPES = ("Rectangle", "Ellipse", "Point", "Line", "Polyline", "Polygon", "Label", "Mask")
+_ATTRIBUTE_BREAK = re.compile(rb"<\w[^<>\t\n\r]*[\t\n\r][^<>]*>")
 _MICROMETRE = "\N{MICRO SIGN}m"  # the schema's default
 
 
-def spacing(description: bytes) -> dict[str, Step]:
+def xml_of(tags: Tags) -> str | None:
+    """A page's description, if it is OME's and is well formed."""
+    description = tags[DESCRIPTION].data.strip(b"\0 \r\n") if DESCRIPTION in tags else b""
+    if not description.endswith(b"OME>"):
+        return None
+    xml = description.decode(errors="replace")
+    try:
+        ParserCreate().Parse(xml, True)
+    except ExpatError:
+        return None
+    return xml
+
+
+def spacing(xml: str) -> dict[str, Step]:
     """The steps of the first image."""
     steps = {}
-    for pixels in _all(_parse(description), "Pixels")[:1]:
+    for pixels in ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[:1]:
         for axis in "XYZT":
             name, unit = ("TimeIncrement", "s") if axis == "T" else (f"PhysicalSize{axis}", _MICROMETRE)
-            if size := float(pixels.getAttribute(name) or 0):
-                steps[axis] = Step.of(size, pixels.getAttribute(f"{name}Unit") or unit)
+            if size := float(pixels.get(name) or 0):
+                steps[axis] = Step.of(size, pixels.get(f"{name}Unit", unit))
     return steps
 
 
-def rewritten(description: bytes, zoom: Zoom, kept: list[bool] | None, planes: int) -> bytes:
+def rewritten(xml: str, zoom: Zoom, kept: list[bool] | None, planes: int) -> bytes:
     """The description of a copy.
 
     :param kept: for each image with pixels, whether the copy has it, in order and in ``planes`` pages. None if the file
         is one of a set, whose references to each other then stay as they are.
     """
-    document = _parse(description)
+    document = parseString(xml)
     images = _all(document, "Pixels")
     if kept is not None:
         if (root := document.documentElement) and root.hasAttribute("UUID"):
@@ -49,7 +68,12 @@ def rewritten(description: bytes, zoom: Zoom, kept: list[bool] | None, planes: i
                     pixels.setAttribute(f"PhysicalSize{axis}", repr(float(size) / zoom.factor))
         for shape in (shape for union in _all(document, "Union") for name in _SHAPES for shape in _all(union, name)):
             _zoom_shape(document, shape, zoom)
-    return document.toxml("UTF-8") + b"\0"
+    # minidom leaves a line break in an attribute as it is, and the next reader would make a space of it.
+    return _ATTRIBUTE_BREAK.sub(_escaped, document.toxml("UTF-8")) + b"\0"
+
+
+def _escaped(tag: re.Match[bytes]) -> bytes:
+    return re.sub(rb"[\t\n\r]", lambda space: b"&#%d;" % space[0][0], tag[0])
 
 
 def _zoom_shape(document: Document, shape: Element, zoom: Zoom) -> None:
@@ -62,10 +86,6 @@ def _zoom_shape(document: Document, shape: Element, zoom: Zoom) -> None:
             value = float(transform.getAttribute(f"A{row}{column}") or row == column)
             value = zoom.edge(value, row == 0) if column == 2 else value * zoom.factor
             transform.setAttribute(f"A{row}{column}", repr(value))
-
-
-def _parse(description: bytes) -> Document:
-    return parseString(description.rstrip(b"\0").strip())
 
 
 def _all(parent: Document | Element, name: str) -> list[Element]:

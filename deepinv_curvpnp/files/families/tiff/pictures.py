@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 from tifffile import PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
+from ...directories import Encoding
 from ...errors import Refusal
 from ...formats import RAW_REFUSAL
 
@@ -18,6 +19,7 @@ from ...formats import RAW_REFUSAL
 _DESCRIBED = ("shaped", "imagej", "ome", "lsm", "stk", "fluoview", "sis", "svs", "scn", "qpi", "ndpi", "bif", "philips")
 _PREVIEW = re.compile(r"(thumbnail|label|macro|overview)( image)?", re.IGNORECASE)
 _BROKEN_CHAIN = re.compile(r"invalid (page )?offset|corrupted tag list|invalid circular|suspicious number")
+_POSITIONS = frozenset({273, 279, 324, 325})  # the offsets and sizes of strips and tiles
 _CUT = "It cannot be read: it is cut short, and some of its frames are missing."
 
 
@@ -29,6 +31,7 @@ class Pictures:
     pages: list[TiffPage]  #: Of each series, the first.
     masks: list[TiffPage] = field(default_factory=list)
     previews: bool = False  #: Whether smaller copies were left out.
+    once: frozenset[int] = frozenset()  #: The tags that only the first page has.
 
     def decode(self) -> np.ndarray:
         """The stored values, with a first axis that runs through the pictures."""
@@ -53,8 +56,8 @@ def open_pictures(path: Path) -> Iterator[tuple[TiffFile, Pictures]]:
         if not len(file.pages) or any(map(_BROKEN_CHAIN.search, complaints)):
             raise Refusal(_CUT)
         _check_developed(file)
-        pictures = any(getattr(file, f"is_{kind}") for kind in _DESCRIBED) and _described(file)
-        pictures = pictures or _plain(file)
+        described = any(getattr(file, f"is_{kind}") for kind in _DESCRIBED)
+        pictures = (_described(file) if described else _uniform(file)) or _plain(file)
         kinds = {(page.shape, page.dtype, page.photometric, page.tags.valueof(274, 1)) for page in pictures.pages}
         if len(kinds) > 1 or len({(series.shape, series.axes) for series in pictures.series}) > 1:
             count = len(pictures.pages)
@@ -100,6 +103,21 @@ def _described(file: TiffFile) -> Pictures | None:
     masks = [series.keyframe for series in every if series.keyframe.is_mask and not series.keyframe.is_reduced]
     kept = [series for series in every if not (is_preview(series) or series.keyframe.is_mask)]
     return Pictures(kept, [series.keyframe for series in kept], masks, len(levels) > len(kept) + len(masks))
+
+
+def _uniform(file: TiffFile) -> Pictures | None:
+    """A long stack whose pages have the same tags, or fewer than the first. As one series it is read far sooner."""
+    if len(file.pages) < 2 or not file.is_uniform:  # which looks at four pages only
+        return None
+    try:
+        series = file.series[0]
+    except RuntimeError:  # a page of another width
+        return None
+    encoding = Encoding(file.byteorder, file.is_bigtiff)
+    first, second, *rest = (encoding.read(file.filehandle, page.offset, _POSITIONS) for page in series if page)  # type: ignore[arg-type]
+    if series.kind == "uniform" and second.items() <= first.items() and all(tags == second for tags in rest):
+        return Pictures([series], [file.pages.first], once=frozenset(first.keys() - second.keys()))
+    return None
 
 
 def _plain(file: TiffFile) -> Pictures:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffPage
 
-from ...directories import STORAGE, Encoding, Tags
+from ...directories import STORAGE, Encoding, Tags, text
 from ...errors import Refusal
 from ...exif import DESCRIPTION, GPS, ORIENTATION, PHOTO, SOFTWARE, Exif
 from ...header import Header, Opened, Step, is_turned, spacing_of
@@ -66,9 +66,12 @@ def _layout(file: TiffFile, pictures: Pictures) -> Layout:
     page, encoding = pictures.pages[0], Encoding(file.byteorder, file.is_bigtiff)
     axes, shape, flavour = page.axes, page.shape, ""
     directories = [encoding.read(file.filehandle, one.offset, STORAGE | _STALE) for one in pictures.pages]  # type: ignore[arg-type]
+    if file.is_ome and page.is_ome:  # as tifffile decodes it, since some writers do not use the UTF-8 that they declare
+        directories[0][DESCRIPTION] = text(page.description)
     if pictures.series:
         series = pictures.series[0]
-        flavour, axes, shape = series.kind, series.get_axes(False), series.get_shape(False)
+        flavour = "" if series.kind == "uniform" else series.kind
+        axes, shape = series.get_axes(False), series.get_shape(False)
         axes = axes.replace("XY", "YX")  # rows are rows, whatever they are called
         if axes.count("X") != 1 or axes.count("Y") != 1:
             axes, shape = "Q" + page.axes, (series.size // page.size, *page.shape)
@@ -90,6 +93,7 @@ def _layout(file: TiffFile, pictures: Pictures) -> Layout:
         int(page.tags.valueof(ORIENTATION, 1)),
         page.samplesperpixel - len(page.extrasamples) + opacities[0] if opacities else None,
         bool(opacities) and page.extrasamples[opacities[0]] == EXTRASAMPLE.ASSOCALPHA,
+        pictures.once,
     )
     if flavour == "ome":
         layout.details = [series in pictures.series for series in file.series]
@@ -111,6 +115,8 @@ def _part(file: TiffFile, encoding: Encoding, tags: Tags, length: int) -> Part:
 def _options(page: TiffPage) -> dict[str, Any]:
     compression = page.compression if page.compression in _KEPT_COMPRESSIONS else COMPRESSION.ADOBE_DEFLATE
     photometric = PHOTOMETRIC.RGB if page.photometric == PHOTOMETRIC.YCBCR else page.photometric
+    if "PhotometricInterpretation" not in page.tags:  # tifffile then says that white is zero
+        photometric = PHOTOMETRIC.RGB
     own = _COLOURS.get(photometric, 1)
     if page.samplesperpixel < own:
         photometric, own = PHOTOMETRIC.MINISBLACK, 1
@@ -177,6 +183,7 @@ def _header(file: TiffFile, pictures: Pictures, layout: Layout) -> Header:
         cmyk=one_picture and photometric == PHOTOMETRIC.SEPARATED,
         inverted=photometric == PHOTOMETRIC.MINISWHITE,
         planes=layout.channels if page.samplesperpixel == 1 and "S" not in layout.axes else 1,
+        turned=layout.orientation != 1,
         notes=tuple(notes),
         icc=tags[ICC].data if ICC in tags else None,
         exif=exif if exif and (exif.directories or exif.main.keys() - {SOFTWARE}) else None,
@@ -191,8 +198,8 @@ def _spacing(file: TiffFile, page: TiffPage, layout: Layout) -> dict[str, Step]:
     spacing = spacing_of(across, down, unit) if unit and (across, down) != (1, 1) else {}
     if imagej.describes(tags):
         spacing |= imagej.spacing(file.imagej_metadata or {}, across, down)
-    if file.is_ome:
-        spacing |= ome.spacing(tags[DESCRIPTION].data)
+    if xml := ome.xml_of(tags):
+        spacing |= ome.spacing(xml)
     return spacing | vendors.spacing(file) | geo.spacing(tags, layout.encoding)
 
 

@@ -34,7 +34,7 @@ _FRACTIONS = (Kind.RATIONAL, Kind.SRATIONAL)
 _PRIVATE = 32768  # the first tag that anyone may define
 _KNOWN = DESCRIPTIVE | geo.TAGS | {IPTC, ICC, NODATA, imagej.COUNTS, imagej.METADATA}
 _OFFSET_KINDS = (Kind.LONG, Kind.IFD, Kind.LONG8, Kind.IFD8)  # a private tag of these types may point into the old file
-_FIRST_PAGE_ONLY = (DESCRIPTION, XMP, IPTC, imagej.COUNTS, imagej.METADATA)
+_FIRST_PAGE_ONLY = frozenset({DESCRIPTION, XMP, IPTC, imagej.COUNTS, imagej.METADATA})
 
 
 def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> None:
@@ -50,16 +50,17 @@ def write_image(path: Path, pixels: np.ndarray, header: Header, zoom: Zoom) -> N
         pixels, zoom = upright(pixels, back), _turned(zoom, back)
     size, stored, start = (pixels.shape[2], pixels.shape[3]), layout.to_stored(pixels), 0
 
+    once = _FIRST_PAGE_ONLY if layout.flavour else layout.once
     exifs = [header.exif] + [part.exif and part.exif.fitted(*size, zoom.factor) for part in layout.parts[1:]]
     with tifffile.TiffWriter(path, bigtiff=encoding.big, byteorder=encoding.order, ome=False) as file:  # type: ignore[arg-type]
         for part, exif in zip(layout.parts, exifs, strict=True):
-            tags = _tags(layout, part, size, zoom)
+            tags = _tags(layout, part, size, zoom, layout.orientation != 1 and not as_stored)
             if not as_stored:
                 swapped = (
                     {X_RESOLUTION: Y_RESOLUTION, Y_RESOLUTION: X_RESOLUTION} if is_turned(layout.orientation) else {}
                 )
                 tags = {swapped.get(code, code): tag for code, tag in tags.items() if code != ORIENTATION}
-            options = layout.options | _tag_options(tags, exif, encoding, bool(layout.flavour))
+            options = layout.options | _tag_options(tags, exif, encoding, once)
             file.write(stored[start : start + part.length], metadata=None, software=False, **options)
             start += part.length
         for mask in layout.masks:
@@ -77,7 +78,7 @@ def _turned(zoom: Zoom, orientation: int) -> Zoom:
     return Zoom(zoom.factor, (first[1], first[0]) if is_turned(orientation) else (first[0], first[1]))
 
 
-def _tags(layout: Layout, part: Part, size: tuple[int, int], zoom: Zoom) -> Tags:
+def _tags(layout: Layout, part: Part, size: tuple[int, int], zoom: Zoom, turned: bool) -> Tags:
     """A part's tags, made true of the copy."""
     encoding, tags = layout.encoding, geo.without_statistics(dict(part.tags))
     private = [code for code in tags if code >= _PRIVATE and code not in _KNOWN]
@@ -87,13 +88,13 @@ def _tags(layout: Layout, part: Part, size: tuple[int, int], zoom: Zoom) -> Tags
         if zoom.factor > 1 or tags[code].kind in _OFFSET_KINDS:
             del tags[code]
     if XMP in tags:
-        tags[XMP] = Tag(Kind.BYTE, xmp.fitted(tags[XMP].data, *size))
+        tags[XMP] = Tag(Kind.BYTE, xmp.fitted(tags[XMP].data, *size, turned))
 
     description = tags[DESCRIPTION].data if DESCRIPTION in tags else b""
-    if description.rstrip(b"\0 \r\n").endswith(b"OME>"):
+    if xml := ome.xml_of(tags):
         planes = math.prod(n for axis, n in zip(layout.axes[1:], layout.shape[1:], strict=True) if axis not in "XYS")
         kept = layout.details if layout.flavour == "ome" else None
-        tags[DESCRIPTION] = Tag(Kind.ASCII, ome.rewritten(description, zoom, kept, planes))
+        tags[DESCRIPTION] = Tag(Kind.ASCII, ome.rewritten(xml, zoom, kept, planes))
     elif layout.flavour == "shaped":
         tags[DESCRIPTION] = _shaped(description, part, size, zoom.factor)
     if zoom.factor == 1:
@@ -122,7 +123,7 @@ def _shaped(description: bytes, part: Part, size: tuple[int, int], factor: int) 
     return text(json.dumps(metadata))
 
 
-def _tag_options(tags: Tags, exif: Exif | None, encoding: Encoding, described: bool) -> dict[str, Any]:
+def _tag_options(tags: Tags, exif: Exif | None, encoding: Encoding, once: frozenset[int]) -> dict[str, Any]:
     """The arguments by which tifffile writes these tags."""
     options: dict[str, Any] = {"extratags": []}
     across, down, unit = (encoding.numbers(tags.get(code)) for code in _RESOLUTION)
@@ -132,7 +133,7 @@ def _tag_options(tags: Tags, exif: Exif | None, encoding: Encoding, described: b
     for code, tag in tags.items():
         if code not in _RESOLUTION:
             value = encoding.numbers(tag) if tag.kind in _FRACTIONS else tag.data  # it miscounts a fraction's bytes
-            options["extratags"].append((code, tag.kind, tag.length, value, described and code in _FIRST_PAGE_ONLY))
+            options["extratags"].append((code, tag.kind, tag.length, value, code in once))
     for code in (PHOTO, GPS):
         if exif and code in exif.directories:
             options["extratags"].append((code - 1, encoding.pointer(0).kind, 1, encoding.pointer(0).data, True))
