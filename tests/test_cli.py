@@ -169,7 +169,7 @@ def test_a_bad_result_or_no_memory_writes_nothing(run, tmp_path, monkeypatch, ca
         (["--help"], "denoise"),
         (["denoise", "huge.png", "-o", "x.png"], "past the limit"),
         (["deblur", "a.png", "--kernel", "huge.png", "-o", "x.png"], "past the limit"),
-        (["deblur", "a.png", "--kernel", "gaussian:1e9", "-o", "x.png"], "larger than the image"),
+        (["deblur", "a.png", "--kernel", "gaussian:100", "-o", "x.png"], "larger than the image"),
         (["denoise", "a.png", "--weights", "absurd.safetensors", "-o", "x.png"], "declares"),
     ],
 )

@@ -1,6 +1,5 @@
 """The ``--kernel`` option, as far as it can be checked without torch."""
 
-import math
 import re
 from pathlib import Path
 
@@ -11,6 +10,8 @@ from .arguments import KERNEL_CHOICES
 
 #: A name such as ``disk:3``, or a file's numbers.
 Kernel = str | np.ndarray
+#: Times its parameter, a named kernel has at least this many pixels along its longer side.
+_LEAST_SIDE = {"gaussian": 6, "disk": 2, "motion": 0.7}
 _ANY_ENLARGEMENT = 128  # pixels a side: even an icon may be enlarged under a kernel of this size
 
 
@@ -29,9 +30,10 @@ def load_kernel(text: str) -> Kernel:
 def check_fits(kernel: Kernel, height: int, width: int, factor: int) -> None:
     """Refuse a kernel that is plainly larger than an image of this size, enlarged by ``factor``."""
     room = [max(side * factor, _ANY_ENLARGEMENT * (factor > 1)) for side in (height, width)]
-    if isinstance(kernel, str):  # no shape is smaller than its parameter, measured along the diagonal
-        found = re.match(r"\w+:\s*(\d+\.?\d*(?:[eE]\+?\d+)?)\s*(?:,|$)", kernel)
-        fits, name = not found or float(found[1]) <= math.hypot(*room), kernel
+    if isinstance(kernel, str):
+        found = re.match(r"(\w+):\s*(\d+\.?\d*(?:[eE]\+?\d+)?)\s*(?:,|$)", kernel)
+        least = _LEAST_SIDE.get(found[1].lower(), 0) * float(found[2]) - 1 if found else 0
+        fits, name = least <= max(room), kernel
     else:
         rows, columns = kernel.shape[-2:]
         fits, name = rows <= room[0] and columns <= room[1], f"{rows}x{columns}"
