@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import Image, JpegImagePlugin
 
 from deepinv_curvpnp.cli.jobs import plan
@@ -40,7 +41,7 @@ def through(path, data, **facts):
     except ValueError:
         return None
     found, header = read_image(path)
-    assert found.dtype == data.dtype and len(found) == len(data)
+    assert torch.from_numpy(found).numpy().dtype == data.dtype and len(found) == len(data)
     assert ROWS[path.suffix][3] != "lossless" or (found == data).all()
     return header
 

@@ -32,9 +32,9 @@ def read_image(path: Path) -> tuple[np.ndarray, Header]:
     with _open(path) as (header, decode):
         header.check_size()
         pixels = decode()
-        # torch takes neither read-only memory nor a flipped view.
+        # torch takes no read-only memory, no flipped view, and only one of NumPy's two names for 64 bits.
         borrowed = not pixels.flags.writeable or min(pixels.strides) < 0
-        return np.array(pixels, header.dtype, copy=borrowed or None), header
+        return np.array(pixels, header.dtype, copy=borrowed or None).view(header.dtype.name), header
 
 
 def write_image(

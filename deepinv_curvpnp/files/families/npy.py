@@ -17,8 +17,10 @@ class Axes(str):
 @contextmanager
 def open_image(path: Path) -> Iterator[Opened]:
     array = np.lib.format.open_memmap(path, "r")
-    if array.dtype.kind not in "uif" or not 2 <= array.ndim <= 4 or not array.size:
-        raise Refusal(f"An image needs real numbers on 2 to 4 axes, not {array.dtype} of shape {array.shape}.")
+    if array.dtype.kind not in "uif" or array.itemsize > 8 or not 2 <= array.ndim <= 4 or not array.size:
+        raise Refusal(
+            f"An image needs real numbers of up to 64 bits on 2 to 4 axes, not {array.dtype} of shape {array.shape}."
+        )
     if array.ndim == 2:
         axes = "HW"
     elif array.shape[-1] <= 4:

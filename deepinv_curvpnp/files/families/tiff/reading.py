@@ -170,7 +170,7 @@ def _header(file: TiffFile, pictures: Pictures, layout: Layout) -> Header:
     one_picture = layout.channels - alpha == own and ("S" in layout.axes or _has_samples(layout.axes, page))
     foreign = layout.flavour not in ("", "shaped", "imagej", "ome")
     notes = ["Its previews and overviews are not kept."] * pictures.previews
-    notes += [f"Of its {layout.flavour.upper()} metadata, only the axes and pixel sizes are kept."] * foreign
+    notes += [f"Of its {layout.flavour.upper()} metadata, no more than the axes and pixel sizes is kept."] * foreign
     assert page.dtype is not None
     return Header(
         (math.prod(length for _, length in page_axes), layout.channels, *size),
