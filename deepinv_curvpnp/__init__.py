@@ -6,15 +6,25 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .models import CUNet
     from .optim import BlindHQS, CurvPnP, DropoutDeconvolution
-    from .restore import deblur, denoise, upscale
+    from .restore import deblur, denoise, estimate_noise_model, upscale
 
-__all__ = ["BlindHQS", "CUNet", "CurvPnP", "DropoutDeconvolution", "deblur", "denoise", "upscale"]
+__all__ = [
+    "BlindHQS",
+    "CUNet",
+    "CurvPnP",
+    "DropoutDeconvolution",
+    "deblur",
+    "denoise",
+    "estimate_noise_model",
+    "upscale",
+]
 
 # Names resolve on first use, so that `curvpnp --help` does not wait for torch.
 _EXPORTS = {
     "models": ("CUNet",),
     "optim": ("BlindHQS", "CurvPnP", "DropoutDeconvolution"),
-    "restore": ("deblur", "denoise", "upscale"),
+    "restore": ("deblur", "denoise", "estimate_noise_model", "upscale"),
+    "noise": (),
     "physics": (),
     "training": (),
     "benchmark": (),

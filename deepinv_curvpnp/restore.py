@@ -4,28 +4,31 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import deepinv as dinv
 from numpy import ndarray
 from torch import Tensor
 
 from .capture.batches import restore_each
 from .capture.colour import in_linear_light
-from .capture.denoising import by_denoiser
+from .capture.denoising import by_denoiser, measure_noise
 from .capture.inversion import by_curvpnp, by_dropout
-from .capture.options import Options, Report
+from .capture.options import Options
 from .capture.problem import Stage
+from .capture.report import Report
 from .capture.saturation import with_saturation
 from .models import Networks
 from .models.networks import Role
+from .noise.model import as_noise_model, described_by
 from .optim import DropoutDeconvolution
 from .physics import as_kernel, bicubic_kernel
 
-__all__ = ["Options", "Report", "deblur", "denoise", "upscale"]
+__all__ = ["Options", "Report", "deblur", "denoise", "estimate_noise_model", "upscale"]
 
 Kernel = str | Tensor | ndarray
 
 
 def denoise(y: Tensor, **options: Any) -> Tensor:
-    """Remove noise of an unknown level, which may vary across the picture.
+    """Remove even or photon noise of an unknown level, which may vary across the picture.
 
     :param y: images of shape (B, C, H, W): floats in [0, 1], or anything else with ``value_range``.
     :param options: see :class:`~deepinv_curvpnp.restore.Options`.
@@ -37,7 +40,9 @@ def denoise(y: Tensor, **options: Any) -> Tensor:
     0.05
     """
     settings = Options(**options)
-    return restore_each(y, partial(by_denoiser, _networks(settings, "photo"), settings.strength), settings)
+    return restore_each(
+        y, partial(by_denoiser, _networks(settings, "photo"), settings.strength, bool(settings.weights)), settings
+    )
 
 
 def deblur(
@@ -88,6 +93,34 @@ def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any
     solver = partial(by_curvpnp, _networks(settings, "restoration"), settings.strength)
     blur = bicubic_kernel(factor) if kernel is None else as_kernel(kernel)
     return restore_each(y, solver, settings, [with_saturation], blur, factor)
+
+
+def estimate_noise_model(y: Tensor, networks: Networks | None = None) -> dinv.physics.NoiseModel:
+    r"""Tell even noise from photon noise, and measure it.
+
+    The variance of the finest detail is fitted as :math:`\gamma x + b` against the brightness :math:`x`, without hot
+    pixels, NaN and clipped areas. If it plainly rises along that line, the noise is a
+    :class:`~deepinv_curvpnp.noise.PhotonNoise`. One picture cannot tell the offset from the read noise, so trust only
+    the ``gain`` and the ``intercept``.
+
+    :param y: images of shape (B, C, H, W), in any units. The channels of an image share one model.
+    :param networks: the :class:`~deepinv_curvpnp.models.Networks` that read the level, by default the shipped ones.
+    :return: a :class:`deepinv.physics.GaussianNoise` or a :class:`~deepinv_curvpnp.noise.PhotonNoise`, in the units of
+        ``y``, with one value an image. If only some images have photon noise, the others have a gain of 0.
+
+    >>> import torch
+    >>> ramp = torch.linspace(5, 100, 128).expand(1, 1, 128, 128)
+    >>> round(estimate_noise_model(4 * torch.poisson(ramp)).gain.item())
+    4
+    >>> round(estimate_noise_model(ramp + 3 * torch.randn_like(ramp)).sigma.item())
+    3
+    """
+    reports = list[Report]()
+    settings = Options(value_range="auto", colour=True, precision=None, networks=networks, report=reports.append)
+    restore_each(y, partial(measure_noise, _networks(settings, "photo")), settings)
+    described = [described_by(report.noise, 1) for report in reports]
+    cameras = [one[0] if isinstance(one, list) else None for one in described]
+    return as_noise_model(cameras, [report.sigma for report in reports]).to(y.device)
 
 
 def _networks(options: Options, role: Role) -> Networks:

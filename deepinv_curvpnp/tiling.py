@@ -8,7 +8,11 @@ from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
+import torch
+from torch import Tensor
+
 Index = tuple[slice, slice, slice, slice]
+ALL: Index = (slice(None),) * 4
 Spans = tuple[slice, slice, slice]
 
 
@@ -42,3 +46,12 @@ def windows(shape: Sequence[int], tile: int, halo: int, align: int = 1) -> list[
         return found
 
     return [Window.of(rows, columns) for rows, columns in product(spans(shape[-2]), spans(shape[-1]))]
+
+
+def sample_patches(x: Tensor, side: int = 128, across: int = 4) -> Tensor:
+    """A mosaic of up to ``across`` by ``across`` patches, evenly spread over the images. Small images stay whole."""
+    for axis in (-2, -1):
+        if x.shape[axis] > side * across:
+            starts = [(x.shape[axis] - side) * n // (across - 1) // 16 * 16 for n in range(across)]  # on JPEG's grid
+            x = torch.cat([x.narrow(axis, start, side) for start in starts], axis)
+    return x

@@ -9,6 +9,7 @@ from ..tiling import Index
 from .problem import Problem, Result, Undo, unchanged
 
 _TOLERANCE = 3 / 255  # JPEG rings into a bar
+_RINGING = 16  # as far as its blocks reach
 
 
 def without_bars(problem: Problem) -> tuple[Problem, Undo]:
@@ -50,5 +51,12 @@ def _bar_width(lines: Tensor, order: range) -> int:
         distance = (lines[line] - colour).abs()
         if distance.mean() > _TOLERANCE:  # a bar ends at once, where a plain sky fades into the scene
             further = (lines[order[width + 3]] - colour).abs().mean()
-            return width if distance.median() > _TOLERANCE and distance.mean() > 0.7 * further else 0
+            if distance.median() <= _TOLERANCE or distance.mean() <= 0.7 * further:
+                return 0
+            # A sky with stars in it is no bar.
+            return (
+                0
+                if any((lines[n] - colour).abs().max() > _TOLERANCE for n in order[: max(0, width - _RINGING)])
+                else width
+            )
     return 0

@@ -17,7 +17,8 @@ def as_grey(problem: Problem) -> tuple[Problem, Undo]:
     def repeated(x: Tensor) -> Tensor:
         return x.repeat(1, channels, 1, 1)
 
-    return replace(problem, y=y[:, :1]), lambda result: result.mapped(repeated, repeated)
+    missing = None if problem.missing is None else problem.missing.any(1, keepdim=True)
+    return replace(problem, y=y[:, :1], missing=missing), lambda result: result.mapped(repeated, repeated)
 
 
 def in_linear_light(problem: Problem) -> tuple[Problem, Undo]:

@@ -4,14 +4,42 @@ import torch
 from torch import Tensor
 
 from ..models import Networks
+from ..noise.model import Camera
+from ..tiling import sample_patches
+from .photon_denoising import denoise_photons
 from .problem import Problem, Result
 
 _LEEWAY = 1.25  # the factor on its own estimate within which the photo network follows the level that it is given
 
 
-def by_denoiser(networks: Networks, strength: float, problem: Problem) -> Result:
-    """Denoise at a level for each pixel."""
-    y, sigma = problem.y, problem.sigma
+def by_denoiser(networks: Networks, strength: float, chosen: bool, problem: Problem) -> Result:
+    """One call of the denoiser that the picture's noise calls for.
+
+    :param chosen: the caller chose the weights in the ``photo`` role, so they serve for white photon noise too.
+    """
+    y, photons = problem.y, problem.photons(networks)
+    if photons is None:
+        within = problem.within_range()
+        x, level = _denoise_even(networks, strength, within, problem.sigma)
+        return Result(x if within is y else x.add_(y).sub_(within), level, 1)
+    network = networks.get("photo" if chosen or photons.correlated else "gaussian", y.device)
+    x = denoise_photons(network, y, photons, strength, blind=problem.camera is None or not problem.camera.gain)
+    return Result(x, strength * photons.level(y).item(), 1, camera=Camera.of(photons))
+
+
+def measure_noise(networks: Networks, problem: Problem) -> Result:
+    """The picture as it is, with what its noise was found to be."""
+    y, photons = problem.y, problem.photons(networks)
+    level = (
+        photons.level(y)
+        if photons
+        else networks.get("photo", y.device).estimate_noise(sample_patches(problem.within_range()))
+    )
+    return Result(y, level.item(), 0, camera=photons and Camera.of(photons))
+
+
+def _denoise_even(networks: Networks, strength: float, y: Tensor, sigma: Tensor | None) -> tuple[Tensor, float]:
+    """At a level for each pixel, whose mean is returned too."""
     network = networks.get("photo", y.device)
 
     def rule(found: Tensor) -> Tensor:
@@ -26,4 +54,4 @@ def by_denoiser(networks: Networks, strength: float, problem: Problem) -> Result
         more = (level.square() - (_LEEWAY * found).square()).relu_().sqrt_()
         if more.any():
             x = torch.where(more > 0, networks.get("gaussian", y.device)(x, more), x)
-    return Result(x, level.mean().item(), 1)
+    return x, level.mean().item()

@@ -2,34 +2,57 @@
 
 from ..models import Networks
 from ..noise.correlation import estimate_correlation
-from ..optim import CurvPnP, DropoutDeconvolution
-from ..optim.data_steps import OpenBoundaryStep
+from ..noise.model import Camera
+from ..optim import CurvPnP, DataStep, DropoutDeconvolution
+from ..optim.data_steps import OpenBoundaryStep, PoissonStep
 from ..physics import Downsampling
 from ..physics.convolution import Convolution
 from .problem import Problem, Result
 
 
 def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
-    """The loop, at a level that covers the capture's other errors as well as its noise."""
-    y, deblurring, (physics, operator) = problem.y, problem.factor == 1, _camera(problem)
-    noise = estimate_correlation(y, networks)
-    sigma = strength * (problem.sigma if problem.sigma is not None else noise.effective if deblurring else noise.level)
-    if share := noise.pre_denoising(sigma).item():
-        y.lerp_(networks.get("photo", y.device)(y), share)
-    white = networks.get("gaussian", y.device).estimate_noise(y)
-    step = OpenBoundaryStep(y, sigma, operator, white, problem.saturated, noise.dither(sigma) if deblurring else 0.0)
+    """The loop, with the data step that the picture's noise calls for."""
+    y, (physics, operator), photons = problem.y, _camera(problem), problem.photons(networks)
+    step: DataStep
+    if photons is None:
+        step = _for_even_noise(networks, strength, problem, operator)
+    else:
+        step = PoissonStep(y, photons.stronger(strength), operator, problem.missing, problem.saturated)
     denoiser = networks.get("restoration", y.device)
     model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
-    solution = model.solve(y, physics, data_step=step)
-    return Result(operator.frame(solution.image), solution.sigma_s.item(), int(solution.iterations))
+    x, sigma, _, iterations = model.solve(y, physics, data_step=step)
+    return Result(operator.frame(x), sigma.item(), int(iterations), camera=photons and Camera.of(photons))
 
 
 def by_dropout(method: DropoutDeconvolution, strength: float, problem: Problem) -> Result:
     """The untrained network."""
-    physics, operator = _camera(problem)
-    sigma = method.noise_level(problem.y, operator.kernel) if problem.sigma is None else problem.sigma
-    mean, spread, level, steps = method.solve(problem.y, physics, sigma=strength * sigma)
-    return Result(operator.frame(mean), level.item(), int(steps), operator.frame(spread))
+    y, operator = problem.y, _camera(problem)[1]
+    photons = problem.photons(None) if method.sigma is None else None
+    sigma = method.noise_level(y, operator.kernel) if problem.sigma is None else problem.sigma
+    noise = strength * sigma.item() if photons is None else photons.stronger(strength)
+    mean, spread, level, steps = method.solve_picture(y, operator.kernel, "valid", noise, problem.missing)
+    camera = photons and Camera.of(photons)
+    return Result(operator.frame(mean), level.item(), int(steps), operator.frame(spread), camera)
+
+
+def _for_even_noise(networks: Networks, strength: float, problem: Problem, operator: Convolution) -> OpenBoundaryStep:
+    """The step at a level that covers the capture's other errors as well as its noise."""
+    y, deblurring = problem.y, problem.factor == 1
+    noise = estimate_correlation(problem.within_range(), networks, problem.contrast)
+    sigma = strength * (problem.sigma if problem.sigma is not None else noise.effective if deblurring else noise.level)
+    if share := noise.pre_denoising(sigma).item():
+        within = problem.within_range()
+        y.add_(networks.get("photo", y.device)(within).sub_(within), alpha=share)
+    return OpenBoundaryStep(
+        y,
+        sigma,
+        operator,
+        white=networks.get("gaussian", y.device).estimate_noise(problem.within_range()),
+        missing=problem.missing,
+        saturated=problem.saturated,
+        dither=noise.dither(sigma) if deblurring else 0.0,
+        ceiling=problem.ceiling,
+    )
 
 
 def _camera(problem: Problem) -> tuple[Downsampling, Convolution]:

@@ -5,6 +5,10 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from ..models import Networks
+from ..noise.model import Camera, find_photons
+from ..noise.photons import Photons
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -14,8 +18,33 @@ class Problem:
     kernel: Tensor | None = None
     factor: int = 1
     sigma: Tensor | None = None  #: A given noise level, as (1, 1, 1, 1) or as a map.
+    camera: Camera | None = None  #: What was given of photon noise.
     missing: Tensor | None = None  #: The samples that show nothing of the scene.
     saturated: Tensor | None = None  #: The samples that only bound the light from below.
+    #: Beyond this, and as far on the other side of 1/2, values are so far above the noise that they go around the
+    #: networks.
+    ceiling: float | None = None
+    contrast: float = 1.0  #: Of the picture's fainter half, as a share of an ordinary photograph's.
+
+    def without(self, samples: Tensor) -> "Problem":
+        """With these samples missing too."""
+        return replace(self, missing=samples if self.missing is None else samples | self.missing)
+
+    def channel(self, index: int) -> "Problem":
+        """One channel as a problem of its own."""
+        y, kernel, missing = (
+            t if t is None else t[:, index % t.shape[1], None] for t in (self.y, self.kernel, self.missing)
+        )
+        assert y is not None
+        return replace(self, y=y, kernel=kernel, missing=missing)
+
+    def within_range(self) -> Tensor:
+        """The part of ``y`` that the networks see."""
+        return self.y if self.ceiling is None else self.y.clamp(1 - self.ceiling, self.ceiling)
+
+    def photons(self, networks: Networks | None) -> Photons | None:
+        """The photon noise, given or found. A given level means even noise."""
+        return find_photons(self.y, networks, self.camera, self.missing) if self.sigma is None else None
 
 
 @dataclass(frozen=True)
@@ -26,6 +55,9 @@ class Result:
     sigma: float
     iterations: int
     uncertainty: Tensor | None = None
+    camera: Camera | None = None  #: With photon noise.
+    outliers: int = 0
+    value_range: tuple[float, float] = (0.0, 1.0)
 
     def mapped(self, image: Callable[[Tensor], Tensor], spread: Callable[[Tensor], Tensor]) -> "Result":
         """With one function applied to the picture, and another to its uncertainty."""

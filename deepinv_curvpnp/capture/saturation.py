@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import torch
+
 from .problem import Problem, Undo, unchanged
 
 _TOLERANCE = 2.5 / 255  # JPEG roughens a clipped area
@@ -13,4 +15,6 @@ def with_saturation(problem: Problem) -> tuple[Problem, Undo]:
     y, white = problem.y, problem.y.max()
     if white < _DIMMEST_WHITE or (y == white).count_nonzero() < _FEWEST or y.min() >= white - _TOLERANCE:
         return problem, unchanged
+    if (y == white).count_nonzero() <= (y == torch.where(y < white, y, y.min()).max()).count_nonzero():
+        return problem, unchanged  # as with a few photons: clipping would have piled samples up at white
     return replace(problem, saturated=y >= white - _TOLERANCE), unchanged

@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import restore
-from ..capture.units import find_range
 from ..files.images import read_image, write_image
 from ..hardware import choose_device, parse_precision
 from ..models import CUNet
+from ..noise import PhotonNoise
 from ..optim import DropoutDeconvolution
 from ..physics import as_kernel
 from .console import wants_bars
@@ -59,8 +59,9 @@ class Worker:
         pixels, header = read_image(job.source)
         y, reports = torch.from_numpy(pixels), list[restore.Report]()
         colours = slice(0, y.shape[1] - header.alpha)
-        span = self.arguments.range or find_range(y[:, colours])
-        x = self.function(y, value_range=span, alpha=header.alpha, report=reports.append)
+        of_file = {"alpha": header.alpha, "colour": header.colour, "nodata": header.nodata}
+        x = self.function(y, value_range=self.arguments.range or "auto", report=reports.append, **of_file)
+        span = (reports[0].channels or reports)[0].value_range if colours.stop != 3 else reports[0].value_range
 
         outputs: list[tuple[Path | None, Any]] = [
             (job.beside(COMPARE), lambda: (_side_by_side(y[:1, colours], x[:1, colours], span), None)),
@@ -73,7 +74,21 @@ class Worker:
         for path, contents in outputs:
             if path and not (self.arguments.skip_existing and path.exists()):
                 write_image(path, *contents())
-        return {"sigma": [r.sigma for r in reports], "iterations": [r.iterations for r in reports], "range": list(span)}
+        lows, highs = zip(*(report.value_range for report in reports), strict=True)
+        return {
+            "sigma": [report.sigma for report in reports],
+            "noise": [[_describe(part) for part in report.channels or [report]] for report in reports],
+            "outliers": [report.outliers for report in reports],
+            "iterations": [report.iterations for report in reports],
+            "range": [min(lows), max(highs)],
+        }
+
+
+def _describe(report: restore.Report) -> dict[str, Any]:
+    noise = report.noise
+    if isinstance(noise, PhotonNoise):
+        return {"kind": "photon", "sigma": report.sigma, "gain": noise.gain.item(), "intercept": noise.intercept.item()}
+    return {"kind": "even", "sigma": report.sigma}
 
 
 def _origin(kernel: Tensor) -> tuple[float, float]:
@@ -90,7 +105,8 @@ def _side_by_side(before: Tensor, after: Tensor, span: tuple[float, float]) -> n
     shrink = max(1.0, max(after.shape[-2:]) / _COMPARE_SIDE)
     size, halves = [max(1, round(side / shrink)) for side in after.shape[-2:]], []
     for image in (before, after):
-        shown = (image if image.shape[1] == 3 else image[:, :1]).float()
+        shown = (image if image.shape[1] == 3 else image[:, :1]).double().sub(span[0]).div(span[1] - span[0])
+        shown = shown.nan_to_num(0).clamp(0, 1).float()
         shown = F.interpolate(shown, size, mode="bicubic", antialias=True)
-        halves.append(shown.sub_(span[0]).mul_(255 / (span[1] - span[0])).clamp_(0, 255).round_().byte())
+        halves.append(shown.mul_(255).clamp_(0, 255).round_().byte())
     return torch.cat(halves, -1).numpy()

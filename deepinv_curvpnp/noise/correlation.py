@@ -40,17 +40,19 @@ class CorrelatedNoise(NamedTuple):
         return (_DITHER_OF_CORRELATED * self.correlation).maximum(_DITHER_OF_RIPPLES * unexplained)
 
 
-def estimate_correlation(y: Tensor, networks: Networks) -> CorrelatedNoise:
+def estimate_correlation(y: Tensor, networks: Networks, contrast: float = 1.0) -> CorrelatedNoise:
     """Correlated noise has its power at the low frequencies that a blur lets through.
 
     The ``gaussian`` estimator reads only the white part of it and ``photo`` all of it, so their ratio shows how
     correlated it is.
+
+    :param contrast: a factor on the error of an inexact kernel, which is in proportion to the scene's contrast.
     """
     read_all, read_white = networks.get("photo", y.device), networks.get("gaussian", y.device)
     level, brightness = read_all.estimate_noise(y), y.mean(1, keepdim=True)
     whole = level if y.shape[1] == 1 else read_all.estimate_noise(brightness)
     whiteness = read_white.estimate_noise(brightness) / whole.clamp_min(_ROUNDING)
     correlation = (1 - 2 * whiteness).relu()
-    floor = _KERNEL_ERROR + correlation * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
+    floor = contrast * _KERNEL_ERROR + correlation * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
     effective = floor.maximum(level * (1 + _EXCESS * correlation.sqrt()))
     return CorrelatedNoise(level, level * whiteness, correlation, effective)

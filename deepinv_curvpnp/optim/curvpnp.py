@@ -10,8 +10,9 @@ from torch import Tensor
 from ..checks import check_finite, check_keywords
 from ..models import CUNet, Networks
 from .data_steps import DataStep
-from .hqs import BlindHQS, NoiseEstimator, State
+from .hqs import BlindHQS, State, one_noise
 from .schedules import ScheduleName, choose_schedule
+from .setup import NoiseEstimator
 
 _EARLY_STOPPING_CAP = 6
 
@@ -20,7 +21,7 @@ class Solution(NamedTuple):
     """A restored batch, and what the loop found on the way."""
 
     image: Tensor  #: The result.
-    sigma_s: Tensor  #: The noise level of the measurement, of shape (B,).
+    sigma_s: Tensor  #: The root mean square noise of the measurement, of shape (B,).
     sigma_k: Tensor  #: The estimated error of each iterate, (B, K). A stopped image repeats its last value.
     iterations: Tensor  #: The denoiser calls that each image took, (B,).
 
@@ -48,8 +49,10 @@ class CurvPnP(dinv.optim.BaseOptim):
     :param sigma_0: replaces the schedule's first value of :math:`\sigma`.
     :param rho: replaces the schedule's factor on the level that the denoiser is given.
     :param tol: stop an image when its relative change falls below this; 0 never stops early.
-    :param sigma: the noise level :math:`\sigma_s` of ``y``, if known: a number, or one value an image.
-    :param noise_estimator: maps ``y`` to its levels, of shape (B,).
+    :param sigma: even noise of this level :math:`\sigma_s` in ``y``: a number, or one value an image.
+    :param noise: or a Gaussian, Poisson or Poisson-Gaussian noise model of deepinv's. By default even or photon noise
+        is found in ``y``.
+    :param noise_estimator: or a function from ``y`` to its levels of even noise, of shape (B,).
     :param networks: the :class:`~deepinv_curvpnp.models.Networks` to use, by default the shipped ones.
     :param unfold: make the result differentiable, with a trainable factor on :math:`\lambda`.
     :param show_progress_bar: show a bar over the iterations.
@@ -73,6 +76,7 @@ class CurvPnP(dinv.optim.BaseOptim):
         rho: float | None = None,
         tol: float | None = None,
         sigma: float | Tensor | None = None,
+        noise: dinv.physics.NoiseModel | None = None,
         noise_estimator: NoiseEstimator | None = None,
         networks: Networks | None = None,
         unfold: bool = False,
@@ -89,6 +93,7 @@ class CurvPnP(dinv.optim.BaseOptim):
             steps=max_iter,
             tol=tol,
             sigma=sigma,
+            noise=noise,
             noise_estimator=noise_estimator,
             networks=networks,
         )
@@ -131,6 +136,7 @@ class CurvPnP(dinv.optim.BaseOptim):
         physics: dinv.physics.Physics,
         init: Any = None,
         sigma: float | Tensor | None = None,
+        noise: dinv.physics.NoiseModel | None = None,
         data_step: DataStep | None = None,
         **kwargs: Any,
     ) -> tuple[Solution, Any]:
@@ -138,7 +144,7 @@ class CurvPnP(dinv.optim.BaseOptim):
 
         def begin(y: Tensor, physics: dinv.physics.Physics) -> State:
             given = None if init is None else self.init_iterate_fn(y, physics, init)["est"][0]
-            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, sigma, data_step)
+            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, one_noise(sigma, noise), data_step)
 
         with torch.set_grad_enabled(self.unfold and torch.is_grad_enabled()):
             X, metrics = self.fixed_point(y, physics, init=begin, **kwargs)

@@ -9,14 +9,13 @@ from torch import Tensor
 
 from ..checks import check_keywords, check_positive
 from ..models import CUNet, Networks
-from ..noise.level import per_image
-from .data_steps import DataStep, checked_measurement, make_data_step
+from .data_steps import DataStep, checked_measurement
 from .data_steps.choice import is_picture
 from .schedules import Schedule, ScheduleName, choose_schedule, learned_constants
+from .setup import Noise, NoiseEstimator, data_step_for, noise_of
 from .step import AdaptiveDenoiser, Rule, hqs_step
 
 State = dict[str, Any]
-NoiseEstimator = Callable[[Tensor], Tensor]
 _LOST_STATE = "BlindHQS keeps its noise levels in the iterate, which Anderson acceleration and DEQ drop: use neither."
 
 
@@ -51,12 +50,16 @@ class BlindHQS(dinv.optim.OptimIterator):
         \sigma_{k+1} &= E(x_{k+1}) \\
         v_{k+1} &= D(x_{k+1}, \rho \sigma_{k+1})
 
-    Use it with ``prior=PnP(denoiser)`` and ``data_fidelity=L2()``. ``params_algo["lambda"]`` multiplies ``lam``;
+    Use it with ``prior=PnP(denoiser)`` and ``data_fidelity=L2()``, which finds even or photon noise itself, or
+    ``PoissonLikelihood(gain)``. Under photon noise the first line has the Poisson loss, and the loop runs on
+    :math:`\sqrt{x}`.
+
+    ``params_algo["lambda"]`` multiplies ``lam``;
     ``stepsize`` and ``g_param`` are unused. Beside ``est``, the iterate holds ``sigma_s`` (B,), ``sigma_k`` (B, K) and
     ``iterations`` (B,). Each image stops on its own, and then costs no more denoiser calls.
 
-    A call also takes ``sigma``; ``stop_on``, the ground truth, to stop when the PSNR falls as the paper does; and
-    ``data_step``, a :class:`~deepinv_curvpnp.optim.DataStep` in place of the one that the physics would get.
+    A call also takes ``sigma`` or ``noise``; ``stop_on``, the ground truth, to stop when the PSNR falls as the paper
+    does; and ``data_step``, a :class:`~deepinv_curvpnp.optim.DataStep` in place of the one that the physics would get.
 
     :param schedule: ``"learned"``, the default for weights trained in the loop; ``"annealed"``, the default for any
         other denoiser; or ``"paper"``.
@@ -65,9 +68,10 @@ class BlindHQS(dinv.optim.OptimIterator):
     :param rho: replaces the schedule's factor :math:`\rho` on the estimated level.
     :param steps: replaces the schedule's number of iterations.
     :param tol: stop an image when its relative change falls below this; 0 never stops early.
-    :param sigma: the noise level of ``y``, if known: a number, or one value an image.
-    :param noise_estimator: maps ``y`` to its levels, (B,). By default the estimator of the ``photo`` network or,
-        in the paper's schedule, the denoiser's own.
+    :param sigma: even noise of this level in ``y``: a number, or one value an image.
+    :param noise: or a Gaussian, Poisson or Poisson-Gaussian noise model of deepinv's. By default the noise is found as
+        :func:`estimate_noise_model` finds it; but in the paper's schedule it is even, and read by the denoiser.
+    :param noise_estimator: or a function from ``y`` to its levels of even noise, (B,).
     :param networks: the :class:`~deepinv_curvpnp.models.Networks` that read the noise, by default the shipped ones.
     :param keep_init: start from the optimiser's initial iterate, in place of an interpolation of ``y``.
 
@@ -90,6 +94,7 @@ class BlindHQS(dinv.optim.OptimIterator):
         steps: int | None = None,
         tol: float | None = None,
         sigma: float | Tensor | None = None,
+        noise: dinv.physics.NoiseModel | None = None,
         noise_estimator: NoiseEstimator | None = None,
         networks: Networks | None = None,
         keep_init: bool = False,
@@ -98,7 +103,8 @@ class BlindHQS(dinv.optim.OptimIterator):
         check_positive(lam=lam, sigma_0=sigma_0, rho=rho, steps=steps)
         if learned_constants(noise_estimator):
             raise ValueError("Weights trained in the loop read blur as noise, so they cannot be the noise_estimator.")
-        self.schedule, self.sigma, self.noise_estimator, self.keep_init = schedule, sigma, noise_estimator, keep_init
+        self.schedule, self.noise_estimator, self.keep_init = schedule, noise_estimator, keep_init
+        self.noise = one_noise(sigma, noise)
         self.overrides = {"lam": lam, "sigma_0": sigma_0, "rho": rho, "steps": steps, "tol": tol}
         self.networks = networks or Networks()
         self._converted = False
@@ -114,6 +120,7 @@ class BlindHQS(dinv.optim.OptimIterator):
         physics: dinv.physics.Physics,
         *,
         sigma: float | Tensor | None = None,
+        noise: dinv.physics.NoiseModel | None = None,
         stop_on: Tensor | None = None,
         data_step: DataStep | None = None,
         **kwargs: Any,
@@ -121,13 +128,15 @@ class BlindHQS(dinv.optim.OptimIterator):
         """One data step and one denoiser call, on the images that have not stopped."""
         check_keywords(kwargs)
         if "run" not in X:
-            _check_setup(X, cur_data_fidelity, cur_prior)
+            stated, given = noise_of(cur_data_fidelity), one_noise(sigma, noise)
+            _check_setup(X, cur_prior)
             self._convert(cur_prior, y)
-            X = self.begin(y, physics, cur_prior.denoiser, X["est"][0] if self.keep_init else None, sigma, data_step)
+            init = X["est"][0] if self.keep_init else None
+            X = self.begin(y, physics, cur_prior.denoiser, init, stated if given is None else given, data_step)
         step, schedule, tracks_gradients = X["run"]
         if torch.is_grad_enabled() and not tracks_gradients:
             raise ValueError(_LOST_STATE)
-        k, active, v = X["sigma_k"].shape[1], X["active"], X["est"][0]
+        k, active, v = X["sigma_k"].shape[1], X["active"], X["v"]
         # Only a stopping rule makes a GPU wait for the host, once between two iterations.
         chosen = active.nonzero()[:, 0] if k and (schedule.tol or stop_on is not None) else None
         if k >= schedule.steps or (chosen is not None and not len(chosen)):
@@ -136,18 +145,20 @@ class BlindHQS(dinv.optim.OptimIterator):
         denoiser = self._convert(cur_prior, y).denoiser
         if not isinstance(denoiser, AdaptiveDenoiser):
             denoiser = _WithEstimator(cur_prior, self.networks.get("gaussian", v.device))
-        level = X["sigma_k"][:, -1].view_as(step.sigma) if k else schedule.sigma_0 * torch.ones_like(step.sigma)
+        level = X["sigma_k"][:, -1].view_as(step.sigma) if k else step.first_error(schedule.sigma_0)
         chosen = None if chosen is None or len(chosen) == len(v) else chosen
         new, x, level = hqs_step(step, denoiser, schedule, k, v, level, cur_params["lambda"], chosen)
 
         iterations = X["iterations"] + active
+        image, last = step.to_image(new), X["est"][0]
         if stop_on is not None and k:
-            active = active & (_norm(new.clamp(0, 1) - stop_on) <= _norm(v.clamp(0, 1) - stop_on))
-            new = torch.where(active.view_as(level), new, v)
+            active = active & (_norm(image.clamp(0, 1) - stop_on) <= _norm(last.clamp(0, 1) - stop_on))
+            going = active.view_as(level)
+            new, image = torch.where(going, new, v), torch.where(going, image, last)
         if schedule.tol and k:
             active = active & (_norm(new - v) > schedule.tol * _norm(new))
         trace = torch.cat([X["sigma_k"], level.view(-1, 1)], 1)
-        return X | {"est": (new, x), "sigma_k": trace, "active": active, "iterations": iterations}
+        return X | {"est": (image, x), "v": new, "sigma_k": trace, "active": active, "iterations": iterations}
 
     def begin(
         self,
@@ -155,21 +166,22 @@ class BlindHQS(dinv.optim.OptimIterator):
         physics: dinv.physics.Physics,
         denoiser: object,
         init: Tensor | None = None,
-        sigma: float | Tensor | None = None,
+        noise: Noise | None = None,
         data_step: DataStep | None = None,
     ) -> State:
         """Check the problem, and return the state before the first iteration."""
         if data_step is None:
             y = checked_measurement(y, physics)
-            data_step = make_data_step(
-                y, physics, per_image(self._level(y, physics, denoiser, sigma), y), self.networks
-            )
-        sigma_s = data_step.sigma.flatten()
+            noise = self._noise(y, physics, denoiser) if noise is None else noise
+            data_step = data_step_for(y, physics, noise, self.networks)
+        sigma_s = data_step.level
         with torch.autocast(y.device.type, enabled=False):
-            v = data_step.start() if init is None else init.to(sigma_s.dtype)
+            v = data_step.start() if init is None else data_step.from_image(init.to(sigma_s.dtype))
+            image = data_step.to_image(v)
         schedule = choose_schedule(self.schedule, denoiser, data_step.factor, **self.overrides)
         return {
-            "est": (v, v),
+            "est": (image, image),
+            "v": v,
             "cost": None,
             "run": _Run(data_step, schedule, torch.is_grad_enabled()),
             "sigma_s": sigma_s,
@@ -178,20 +190,15 @@ class BlindHQS(dinv.optim.OptimIterator):
             "iterations": torch.zeros_like(sigma_s, dtype=torch.long),
         }
 
-    def _level(
-        self, y: Tensor, physics: dinv.physics.Physics, denoiser: Any, sigma: float | Tensor | None
-    ) -> float | Tensor:
-        for known in (sigma, self.sigma):
-            if known is not None:
-                return known
+    def _noise(self, y: Tensor, physics: dinv.physics.Physics, denoiser: Any) -> Noise | None:
+        """The noise by this iterator's own settings, if they say."""
+        if self.noise is not None:
+            return self.noise
         if self.noise_estimator is not None:
             return getattr(self.noise_estimator, "estimate_noise", self.noise_estimator)(y)
-        if not is_picture(physics):
-            raise ValueError(
-                f"The noise level cannot be estimated from a measurement by {type(physics).__name__}: "
-                "give it as sigma=... (0 for none)."
-            )
-        own = self.schedule == "paper" and hasattr(denoiser, "estimate_noise") and not learned_constants(denoiser)
+        if self.schedule != "paper" or not is_picture(physics):
+            return None
+        own = hasattr(denoiser, "estimate_noise") and not learned_constants(denoiser)
         return (denoiser if own else self.networks.get("photo", y.device)).estimate_noise(y.detach())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -214,13 +221,16 @@ class BlindHQS(dinv.optim.OptimIterator):
         return prior
 
 
-def _check_setup(X: State, data_fidelity: dinv.optim.DataFidelity, prior: dinv.optim.Prior) -> None:
+def one_noise(sigma: float | Tensor | None, noise: dinv.physics.NoiseModel | None) -> Noise | None:
+    """Whichever of the two was given."""
+    if sigma is not None and noise is not None:
+        raise ValueError("Give sigma or noise, not both.")
+    return noise if sigma is None else sigma
+
+
+def _check_setup(X: State, prior: dinv.optim.Prior) -> None:
     if isinstance(X["est"], list):  # as Anderson acceleration rebuilds it
         raise ValueError(_LOST_STATE)
-    if not isinstance(data_fidelity, dinv.optim.L2):
-        raise ValueError(f"BlindHQS needs data_fidelity=deepinv.optim.L2(), not {type(data_fidelity).__name__}.")
-    if data_fidelity.norm != 1:
-        raise ValueError("BlindHQS weighs the data itself: leave L2() at sigma=1, and give BlindHQS(sigma=...).")
     if not isinstance(prior, dinv.optim.PnP):
         raise ValueError(f"BlindHQS needs prior=deepinv.optim.PnP(denoiser), not {type(prior).__name__}.")
 

@@ -52,10 +52,20 @@ def hqs_step(
     prior_std = schedule.prior_std(k, data_step.sigma, sigma)
     with torch.autocast(v.device.type, enabled=False):
         x = data_step(v, weight * schedule.lam * (data_step.sigma / prior_std).square(), k)
-    x = data_step.add_highlights(x, v, -1)
     some, symmetry = slice(None) if chosen is None else chosen, k if schedule.flips else 0
-    new, level = denoiser.denoise_adaptively(turn(x[some], symmetry), lambda e: schedule.strength(prior_std[some], e))
-    new, level = data_step.add_highlights(turn_back(new, symmetry).contiguous().to(x.dtype), v[some], 1), level.to(x)
+    new, level = denoiser.denoise_adaptively(
+        turn(_add_highlights(data_step, x, x, v, -1)[some], symmetry), lambda e: schedule.strength(prior_std[some], e)
+    )
+    new, level = turn_back(new, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
+    new = _add_highlights(data_step, new, x, v, 1, some)
     if chosen is not None:
         new, level = v.index_copy(0, chosen, new), sigma.index_copy(0, chosen, level)
     return Iterate(new, x, level)
+
+
+def _add_highlights(
+    data_step: DataStep, image: Tensor, x: Tensor, v: Tensor, sign: int, some: slice | Tensor = slice(None)
+) -> Tensor:
+    """They are found anew each time, so that a large photograph's memory need not hold them while it is denoised."""
+    highlights = data_step.highlights(x, v)
+    return image if highlights is None else image.add(highlights[some], alpha=sign)

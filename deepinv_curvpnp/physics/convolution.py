@@ -62,6 +62,11 @@ class Convolution:
         coarse, fine = eigenvalues[..., : self.grid[1] // 2 + 1], eigenvalues.tile(self.factor, self.factor)[..., :half]
         return _Spectra(spectrum[..., :half].contiguous(), coarse.contiguous(), fine.contiguous())
 
+    @cached_property
+    def absolute(self) -> Convolution:
+        """The same operator with the kernel's negative taps made positive."""
+        return Convolution(self.kernel.abs(), self.shape, self.factor, self.padding)
+
     @staticmethod
     def describes(physics: dinv.physics.Physics) -> bool:
         """Whether ``physics`` is one of deepinv's convolutions, or a subclass that keeps its ``A``."""

@@ -3,5 +3,6 @@
 from .base import DataStep
 from .choice import checked_measurement, make_data_step
 from .open_boundary import OpenBoundaryStep
+from .poisson import PoissonStep
 
-__all__ = ["DataStep", "OpenBoundaryStep", "checked_measurement", "make_data_step"]
+__all__ = ["DataStep", "OpenBoundaryStep", "PoissonStep", "checked_measurement", "make_data_step"]

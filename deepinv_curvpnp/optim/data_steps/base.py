@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import torch
 from torch import Tensor
 
 from ...noise.level import LEAST_SIGMA
@@ -26,6 +27,23 @@ class DataStep(ABC):
     def __call__(self, v: Tensor, alpha: Tensor, k: int) -> Tensor:
         """The minimiser, at iteration ``k``."""
 
-    def add_highlights(self, x: Tensor, v: Tensor, weight: float) -> Tensor:
-        """``x`` plus ``weight`` times the part of ``v`` that is too bright for a denoiser, and so goes around it."""
+    @property
+    def level(self) -> Tensor:
+        """The root mean square noise of ``y``, of shape (B,)."""
+        return self.sigma.flatten()
+
+    def first_error(self, sigma_0: float | Tensor) -> Tensor:
+        """The error to assume in :meth:`start`, given the schedule's for a picture that fills [0, 1]."""
+        return sigma_0 * torch.ones_like(self.sigma)
+
+    def highlights(self, x: Tensor, v: Tensor) -> Tensor | None:
+        """The part of ``x``, the step's result from ``v``, that is too bright for a denoiser and goes around it."""
+        return None
+
+    def from_image(self, x: Tensor) -> Tensor:
+        """The loop's variable for an image. By default it is the image itself."""
         return x
+
+    def to_image(self, v: Tensor) -> Tensor:
+        """Undo :meth:`from_image`."""
+        return v

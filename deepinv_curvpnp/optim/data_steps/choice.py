@@ -6,10 +6,12 @@ from torch import Tensor
 
 from ...checks import check_finite, check_image
 from ...models import Networks
+from ...noise.photons import Photons
 from ...physics.convolution import Convolution
 from .base import DataStep
 from .convolution import ConvolutionStep
 from .open_boundary import OpenBoundaryStep
+from .poisson import PoissonStep
 from .proximal import ProximalStep
 
 
@@ -43,3 +45,8 @@ def make_data_step(y: Tensor, physics: dinv.physics.LinearPhysics, sigma: Tensor
     if operator.padding != "valid":
         return ConvolutionStep(y, sigma, operator)
     return OpenBoundaryStep(y, sigma, operator, networks.get("gaussian", y.device).estimate_noise(y.detach()))
+
+
+def make_poisson_step(y: Tensor, physics: dinv.physics.LinearPhysics, photons: Photons) -> PoissonStep:
+    """The data step for a checked measurement with photon noise."""
+    return PoissonStep(y, photons, Convolution.of(physics, y) if Convolution.describes(physics) else physics)

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from torch import Tensor
 
 from ...physics.convolution import Convolution
-from ...tiling import Index
+from ...tiling import ALL, Index
 
 _LARGEST_WHOLE = 2048**2  # pixels of x
 _WINDOW, _CONTEXT = 1024, 96
-_ALL = (slice(None),) * 4
 
 
 class Windowed:
@@ -23,7 +22,7 @@ class Windowed:
         """Join ``function(operator, index into y, index into x)`` over the windows."""
         whole, x = self.whole, None
         if whole.padding != "valid" or math.prod(whole.shape) <= _LARGEST_WHOLE:
-            return function(whole, _ALL, _ALL)
+            return function(whole, ALL, ALL)
         for seen_by, (outer, inner, core) in whole.windows(_WINDOW, _CONTEXT + 2 * max(whole.kernel.shape[-2:])):
             shape = tuple(span.stop - span.start for span in outer[-2:])
             if shape not in self._parts:

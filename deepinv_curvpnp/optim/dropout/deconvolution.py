@@ -10,13 +10,18 @@ from tqdm.auto import tqdm
 
 from ...checks import check_finite, check_keywords, check_positive
 from ...noise.level import per_image
+from ...noise.model import find_photons
+from ...noise.outliers import find_outliers
+from ...noise.photons import ANSCOMBE, Photons, light_ratio
 from ...noise.spectrum import level_in_stopband
 from ...physics.convolution import Convolution
+from ...physics.filters import gaussian_filter
 from ..data_steps import checked_measurement
 from .fit import Fit
 from .inputs import Fill
 from .recipes import PRESETS, DropoutRecipe
 
+_VARIANCE_REACH = 2.5  # pixels
 _LARGE = 512**2  # pixels, from which the wait deserves a bar
 
 
@@ -45,7 +50,8 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
 
     :param preset: ``"default"``, which takes minutes on a CPU; ``"paper"``, which takes hours; or a
         :class:`~deepinv_curvpnp.optim.DropoutRecipe`.
-    :param sigma: the rms noise of ``y``, Gaussian or Poisson; by default estimated. A call takes it too.
+    :param sigma: the level of even noise in ``y``. By default even or photon noise is found, with no weights. A call
+        takes it too.
     :param steps: the most steps, in place of the recipe's.
     :param fill: ``"strict"`` fills hidden pixels from visible ones only; ``"released"`` is the authors' code.
     :param seed: the same seed gives the same result. The global generator is not touched.
@@ -94,38 +100,56 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         """Restore ``y``, and return the uncertainty too."""
         if not Convolution.describes(physics) or getattr(physics, "factor", 1) != 1:
             raise TypeError(f"DropoutDeconvolution needs a Blur or BlurFFT, not {type(physics).__name__}.")
-        with torch.inference_mode(False), torch.enable_grad():
-            data = checked_measurement(y, physics)
-            operator = Convolution.of(physics, data)
-            data, kernels = data.detach().clone(), operator.kernel.detach().clone().expand(len(y), -1, -1, -1)
-            levels = self.noise_level(data, kernels) if sigma is None else per_image(sigma, data).flatten()
-            with torch.autocast(y.device.type, enabled=False):
-                results = [
-                    self._solve_one(image[None], kernel[None], operator.padding, level)
-                    for image, kernel, level in zip(data, kernels, levels.tolist(), strict=True)
-                ]
-        means, spreads, steps = zip(*results, strict=True)
-        mean, spread = torch.cat(means).to(y.dtype), torch.cat(spreads).to(y.dtype)
+        data = checked_measurement(y, physics).detach()
+        operator, results = Convolution.of(physics, data), []
+        kernels = operator.kernel.expand(len(y), -1, -1, -1)
+        levels = self.noise_level(data, kernels) if sigma is None else per_image(sigma, data).flatten()
+        for image, kernel, level in zip(data.split(1), kernels.split(1), levels.tolist(), strict=True):
+            blind = sigma is None and self.sigma is None and not self.recipe.published
+            photons = find_photons(image, None, None, find_outliers(image, kernel)) if blind else None
+            results.append(self.solve_picture(image, kernel, operator.padding, photons or level))
+        mean, spread, levels, steps = map(torch.cat, zip(*results, strict=True))
+        return Posterior(mean.to(y.dtype), spread.to(y.dtype), levels, steps)
+
+    def solve_picture(
+        self, y: Tensor, kernel: Tensor, padding: str, noise: float | Photons, missing: Tensor | None = None
+    ) -> Posterior:
+        """Restore one checked picture, whose noise is known.
+
+        :meta private:
+        """
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast(y.device.type, enabled=False):
+            y, kernel = y.detach().clone(), kernel.detach().clone()
+            sigma = noise.level(y).item() if isinstance(noise, Photons) else noise
+            # A kernel's gain would otherwise change what the inverses' weights and the noise mean.
+            gain = kernel.sum((2, 3), keepdim=True)
+            weights = _weights(y, noise if isinstance(noise, Photons) else None, missing)
+            fit = Fit(
+                y / gain,
+                kernel / gain,
+                padding == "circular",
+                sigma / abs(float(gain.mean())),
+                self.recipe,
+                self.fill,
+                self.seed,
+                weights,
+            )
+            mean, spread, steps = self._run(fit)
+        if isinstance(noise, Photons):
+            counts, operator = noise.counts(gain * mean).clamp_min(ANSCOMBE), fit.operator
+            ratio = light_ratio(operator.adjoint(noise.counts(y)), operator.adjoint(operator.forward(counts)))
+            mean = noise.above_black(noise.brightness(counts * ratio.clamp(0.5, 2))) / gain
+        if padding != "valid":  # any padding is one possible scene beyond the border, so the valid model covers it
+            mean, spread = fit.operator.frame(mean), fit.operator.frame(spread)
         check_finite(mean, "The result")
-        return Posterior(mean, spread, levels, torch.tensor(steps))
+        return Posterior(mean, spread, y.new_tensor([sigma]), torch.tensor([steps]))
 
     def noise_level(self, y: Tensor, kernel: Tensor) -> Tensor:
         """The level of each image, of shape (B,): ``sigma`` if it was given, or else an estimate."""
         return level_in_stopband(y, kernel) if self.sigma is None else per_image(self.sigma, y).flatten()
 
-    def _solve_one(self, y: Tensor, kernel: Tensor, padding: str, sigma: float) -> tuple[Tensor, Tensor, int]:
-        recipe = self.recipe
-        # A kernel's gain would otherwise change what the inverses' weights and the noise mean.
-        gain = kernel.sum((2, 3), keepdim=True)
-        fit = Fit(
-            y / gain,
-            kernel / gain,
-            padding == "circular",
-            sigma / abs(float(gain.mean())),
-            recipe,
-            self.fill,
-            self.seed,
-        )
+    def _run(self, fit: Fit) -> tuple[Tensor, Tensor, int]:
+        recipe, y = self.recipe, fit.y
         share = 1.0 if recipe.published else min(1.0, max(0.5, math.sqrt(y.shape[-2:].numel()) / recipe.crop))
         steps = self.steps or round(share * recipe.steps)
         large = y.shape[-2:].numel() >= _LARGE or steps > 10_000
@@ -139,9 +163,16 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         ) as bar:
             taken = fit.train(steps, bar)
             mean, spread = fit.sample(bar)
-        # Any padding is one possible scene beyond the border, so the valid model covers it.
-        return (
-            (mean, spread, taken)
-            if padding == "valid"
-            else (fit.operator.frame(mean), fit.operator.frame(spread), taken)
-        )
+        return mean, spread, taken
+
+
+def _weights(y: Tensor, photons: Photons | None, missing: Tensor | None) -> Tensor:
+    """The mean variance over that of each sample, or 0 where it is missing.
+
+    The variances are read over a wide area, so that the noise of a hidden pixel hardly moves its own weight.
+    """
+    weights = torch.ones_like(y)
+    if photons is not None:
+        variance = gaussian_filter(photons.counts(y), _VARIANCE_REACH, 6).clamp_min(ANSCOMBE)
+        weights = variance.mean() / variance
+    return weights if missing is None else weights * ~missing

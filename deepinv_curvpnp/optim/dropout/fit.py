@@ -21,19 +21,29 @@ _CONTEXT = 32
 _DRAWS_A_STEP = 4  # by cost, for the progress bar
 
 
-def masked_loss(prediction: Tensor, y: Tensor, visible: Tensor) -> Tensor:
-    """The mean squared error over the hidden pixels, for each channel."""
-    hidden = 1 - visible
-    return (hidden * (prediction - y).square()).sum((0, 2, 3)) / hidden.sum((0, 2, 3)).clamp_min(1)
+def masked_loss(prediction: Tensor, y: Tensor, visible: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The weighted mean squared error over the hidden pixels, for each channel. A weight of 0 leaves a pixel out."""
+    weights = torch.ones_like(y) if weights is None else weights
+    hidden = (1 - visible) * (weights > 0)
+    return (hidden * weights * (prediction - y).square()).sum((0, 2, 3)) / hidden.sum((0, 2, 3)).clamp_min(1)
 
 
 class Fit:
     """The network of one measurement ``y``, of shape (1, C, H, W)."""
 
     def __init__(
-        self, y: Tensor, kernel: Tensor, periodic: bool, sigma: float, recipe: DropoutRecipe, fill: Fill, seed: int
+        self,
+        y: Tensor,
+        kernel: Tensor,
+        periodic: bool,
+        sigma: float,
+        recipe: DropoutRecipe,
+        fill: Fill,
+        seed: int,
+        weights: Tensor,
     ) -> None:
         self.y, self.kernel, self.sigma, self.recipe, self.fill = y, kernel, sigma, recipe, fill
+        self.weights = weights  # the squared level over each sample's variance
         self.side = max(recipe.crop, 4 * max(kernel.shape[-2:]))
         self.periodic = periodic and max(y.shape[-2:]) <= self.side  # no crop of a periodic image is periodic
         self.generator = torch.Generator().manual_seed(seed)
@@ -56,9 +66,9 @@ class Fit:
         recipe, optimiser = self.recipe, self._optimiser()
         floor, smoothed, step, end = (self.sigma + _MARGIN) ** 2, None, 0, steps
         while step < end:
-            y = self._crop()
+            y, weights = self._crop()
             x, visible = self.draw(y, recipe.hidden)
-            losses = masked_loss(self._operator_seeing(y).forward(x), y, visible)
+            losses = masked_loss(self._operator_seeing(y).forward(x), y, visible, weights)
             smoothed = losses.detach() if smoothed is None else losses.detach().lerp(smoothed, recipe.smoothing)
             if end == steps and (smoothed < floor).all():
                 end = min(steps - 1, step if recipe.published else step + steps // 10)  # time for the rate to fall
@@ -90,9 +100,12 @@ class Fit:
             return self.draw(y, self.recipe.hidden_in_draws)[0]
 
         for outer, (_, inner, core) in self.tiles:
-            y = self.y[outer]
+            y, weights = self.y[outer], self.weights[outer]
+            unevenness = torch.where(weights > 0, weights, 1).rsqrt()
             average = reduce(torch.add, (one(y) for _ in range(count))) / count
-            variance = reduce(torch.add, ((one(self._noisy(y)) - average).square() for _ in range(count))) / count
+            variance = (
+                reduce(torch.add, ((one(self._noisy(y, unevenness)) - average).square() for _ in range(count))) / count
+            )
             mean[core], spread[core] = (
                 average[inner],
                 F.avg_pool2d(variance, 3, 1, 1, count_include_pad=False).sqrt()[inner],
@@ -120,8 +133,8 @@ class Fit:
         restored = self.draw(self._noisy(operator.forward(x)), self.recipe.hidden)[0]
         return operator.frame(restored - x).square().mean((0, 2, 3)).sum()
 
-    def _noisy(self, y: Tensor) -> Tensor:
-        return y + self.sigma * torch.randn(y.shape, generator=self.generator, device="cpu").to(y)
+    def _noisy(self, y: Tensor, unevenness: float | Tensor = 1.0) -> Tensor:
+        return y + unevenness * self.sigma * torch.randn(y.shape, generator=self.generator, device="cpu").to(y)
 
     def _optimiser(self) -> torch.optim.Optimizer:
         network = self.network
@@ -139,10 +152,11 @@ class Fit:
     def _crop_shape(self) -> torch.Size:
         return torch.Size(min(side, self.side) for side in self.y.shape[-2:])
 
-    def _crop(self) -> Tensor:
+    def _crop(self) -> tuple[Tensor, Tensor]:
         (height, width), (rows, columns) = self._crop_shape, self.y.shape[-2:]
         top, left = self._choose(rows - height + 1), self._choose(columns - width + 1)
-        return self.y[..., top : top + height, left : left + width]
+        window = (..., slice(top, top + height), slice(left, left + width))
+        return self.y[window], self.weights[window]
 
     def _choose(self, count: int) -> int:
         return int(torch.randint(count, (), generator=self.generator, device="cpu"))
