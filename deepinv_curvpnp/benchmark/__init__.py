@@ -1,6 +1,7 @@
 """The measurements behind the documentation's tables."""
 
-from .quality import TABLES, Setup, quality_table
+from .quality import TABLES, quality_table
+from .setup import Setup
 from .speed import speed_table
 from .table import Table
 

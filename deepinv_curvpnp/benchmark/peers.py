@@ -1,5 +1,6 @@
 """The methods that this package is measured against, run from deepinv."""
 
+import math
 import time
 
 import deepinv as dinv
@@ -9,6 +10,7 @@ from torch import Tensor
 from ..optim.data_steps.total_variation import tv_deconvolve
 from ..physics.convolution import Convolution
 
+_RICHARDSON_LUCY_STEPS = 500  # at most; on stars it goes on improving for ever
 _TV_WEIGHTS = (2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 11.0)  # times the noise variance
 
 
@@ -22,6 +24,22 @@ def dpir(denoiser: torch.nn.Module, y: Tensor, physics: dinv.physics.Physics, si
 def tv_candidates(y: Tensor, operator: Convolution, sigma: float) -> list[Tensor]:
     """Total-variation deconvolutions over a range of weights, from which the truth picks the best."""
     return [tv_deconvolve(operator, y, y.new_tensor(weight * sigma**2), steps=300) for weight in _TV_WEIGHTS]
+
+
+def best_richardson_lucy(y: Tensor, operator: Convolution, truth: Tensor) -> Tensor:
+    """Richardson-Lucy with open borders, at the iteration that comes closest to the truth."""
+    x, weight = (
+        y.new_ones(*y.shape[:2], *operator.shape) * y.mean(),
+        operator.adjoint(torch.ones_like(y)).clamp_min(1e-6),
+    )
+    best, least = operator.frame(x), math.inf
+    for _ in range(_RICHARDSON_LUCY_STEPS):
+        x = x * operator.adjoint(y / operator.forward(x).clamp_min(1e-6)).relu() / weight
+        if (error := (operator.frame(x) - truth).square().mean().item()) < least:
+            best, least = operator.frame(x), error
+        elif error > 1.1 * least:
+            break
+    return best
 
 
 def deep_image_prior(shape: torch.Size, steps: int, device: torch.device) -> dinv.models.DeepImagePrior:

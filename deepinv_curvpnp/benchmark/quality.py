@@ -2,75 +2,25 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
-from statistics import fmean
+from functools import partial
 from typing import Any
 
 import deepinv as dinv
 import torch
 from scipy.stats import spearmanr
 from torch import Tensor
-from tqdm.auto import tqdm
 
-from ..hardware import Precision
-from ..models import CUNet
 from ..optim import CurvPnP, DropoutDeconvolution
 from ..physics import Blur
 from ..physics.convolution import Convolution
 from ..restore import deblur, denoise
-from ..training.data import clean_image
-from . import peers
+from . import peers, photons
 from .protocols import Case, scores, stored
 from .published import published
+from .setup import Figures, Setup
 from .table import Row, Table, environment
 
-Figures = dict[str, float]
 _FRAME = 400  # pixels a side, in the table of borders
-
-
-@dataclass
-class Setup:
-    """What the quality tables run on."""
-
-    images: Any  #: A dataset of clean images, such as :class:`~deepinv_curvpnp.training.ImageFiles` or deepinv's.
-    name: str  #: Of the set. Published figures are shown for those known by it, such as ``cbsd68``.
-    kernels: Path | None = None  #: A folder with ``levin_N.npy`` and ``usrnet_N.npy``.
-    noisy: Any = None  #: Noisy captures of the images, in the same order.
-    drunet: Path | None = None  #: DRUNet's colour weights. Without them the peers are left out.
-    rows: str = ""  #: Only the rows whose name contains this.
-    precision: Precision = None
-    device: torch.device | str = "cpu"
-    progress: bool = False
-
-    @property
-    def _hardware(self) -> dict[str, Any]:
-        return {"precision": self.precision, "device": self.device}
-
-    def _network(self, name: str) -> CUNet:
-        return CUNet(name, tile=1024, **self._hardware)
-
-    @cached_property
-    def _peer(self) -> torch.nn.Module | None:
-        if self.drunet is None:
-            return None
-        network = dinv.models.DRUNet(pretrained=None, device=self.device).eval()
-        network.load_state_dict(torch.load(self.drunet, map_location=self.device, weights_only=True))
-        return network
-
-    def _each(self, images: Any) -> Iterator[Tensor]:
-        for index in tqdm(range(len(images)), leave=False, disable=not self.progress):
-            yield clean_image(images, index)[None].to(self.device)
-
-    def _image_rows(self) -> Iterator[tuple[str, Tensor]]:
-        """For tables with a row an image: each chosen row's name and image."""
-        for number, x in enumerate(self._each(self.images), 1):
-            if self.rows in (name := f"image {number}"):
-                yield name, x
-
-    def _mean(self, case: Case, measure: Callable[[Tensor, Tensor, Any], Figures]) -> Figures:
-        return _average(measure(*case.problem(x, self.kernels)) for x in self._each(self.images))
 
 
 def quality_table(name: str, setup: Setup) -> Table:
@@ -88,25 +38,20 @@ def quality_table(name: str, setup: Setup) -> Table:
     )
 
 
-def _average(figures: Iterable[Figures]) -> Figures:
-    listed = list(figures)
-    return {key: fmean(one[key] for one in listed if key in one) for key in dict.fromkeys(k for f in listed for k in f)}
-
-
 def _row(setup: Setup, name: str, figures: Figures) -> Row:
     row: Row = {setup.name: name} | {key: f"{v:.4f}" if key == "SSIM" else v for key, v in figures.items()}
     return row | ({"published": known} if (known := published(setup.name, name)) else {})
 
 
 def _standard(cases: list[Case], setup: Setup) -> Iterator[Row]:
-    gaussian, model = setup._network("gaussian"), CurvPnP(setup._network("restoration"))
+    gaussian, model = setup.network("gaussian"), CurvPnP(setup.network("restoration"))
 
     def measure(case: Case, x: Tensor, y: Tensor, physics: Any) -> Figures:
         solution = model.solve(y, physics) if case.kernel else None
         ours = scores(solution.image if solution else gaussian(y), x, case.border)
         figures = {"PSNR": ours["psnr"], "SSIM": ours["ssim"], "PSNR of Y": ours["y"]}
         figures |= {"calls": solution.iterations.item()} if solution else {}
-        if (peer := setup._peer) is not None and x.shape[1] == 3:
+        if (peer := setup.peer) is not None and x.shape[1] == 3:
             sigma, run = case.noise / 255, partial(peers.dpir, peer, y, physics)
             others = {"DPIR": run(sigma), "DPIR+": run()} if case.kernel else {"DRUNet": peer(y, sigma)}
             figures |= {name: scores(result, x, case.border)["psnr"] for name, result in others.items()}
@@ -114,11 +59,11 @@ def _standard(cases: list[Case], setup: Setup) -> Iterator[Row]:
 
     for case in cases:
         if setup.rows in case.name:
-            yield _row(setup, case.name, setup._mean(case, partial(measure, case)))
+            yield _row(setup, case.name, setup.mean(case, partial(measure, case)))
 
 
 def _schedules(setup: Setup) -> Iterator[Row]:
-    gaussian, restoration = setup._network("gaussian"), setup._network("restoration")
+    gaussian, restoration = setup.network("gaussian"), setup.network("restoration")
 
     def measure(case: Case, x: Tensor, y: Tensor, physics: Any) -> Figures:
         sigma = case.noise / 255
@@ -137,22 +82,22 @@ def _schedules(setup: Setup) -> Iterator[Row]:
 
     for case in (Case(7.65, "levin_4"), Case(2.55, "levin_2")):
         if setup.rows in case.name:
-            yield {setup.name: case.name} | setup._mean(case, partial(measure, case))
+            yield {setup.name: case.name} | setup.mean(case, partial(measure, case))
 
 
 def _noise_estimates(setup: Setup) -> Iterator[Row]:
-    estimators = {name: setup._network(name).estimate_noise for name in ("gaussian", "photo")}
+    estimators = {name: setup.network(name).estimate_noise for name in ("gaussian", "photo")}
     estimators["patch covariance"] = dinv.models.PatchCovarianceNoiseEstimator()
     for case in (Case(noise) for noise in (2, 5, 10, 20, 30, 40, 50)):
         if setup.rows in case.name:
-            figures = setup._mean(
+            figures = setup.mean(
                 case, lambda x, y, _: {name: 255 * read(y).item() for name, read in estimators.items()}
             )
             yield {setup.name: case.name} | figures
 
 
 def _parameter_map(setup: Setup) -> Iterator[Row]:
-    network = setup._network("gaussian")
+    network = setup.network("gaussian")
 
     def measure(lam: float, x: Tensor, y: Tensor, physics: Any) -> Figures:
         models = {f"rho {rho:g}": CurvPnP(network, "paper", lam=lam, rho=rho) for rho in (0.5, 1, 2, 4, 8)}
@@ -160,11 +105,11 @@ def _parameter_map(setup: Setup) -> Iterator[Row]:
 
     for lam in (2.0**power for power in range(-5, 6, 2)):
         if setup.rows in (name := f"lambda {lam:g}"):
-            yield {setup.name: name} | setup._mean(Case(8, "levin_1"), partial(measure, lam))
+            yield {setup.name: name} | setup.mean(Case(8, "levin_1"), partial(measure, lam))
 
 
 def _convergence(setup: Setup) -> Iterator[Row]:
-    gaussian, restoration = setup._network("gaussian"), setup._network("restoration")
+    gaussian, restoration = setup.network("gaussian"), setup.network("restoration")
     models = {
         "learned": CurvPnP(restoration, max_iter=15, tol=0),
         "annealed": CurvPnP(gaussian),
@@ -177,31 +122,29 @@ def _convergence(setup: Setup) -> Iterator[Row]:
 
     for name, model in models.items():
         if setup.rows in name:
-            yield {setup.name: name} | setup._mean(Case(8, "levin_1"), partial(measure, model))
+            yield {setup.name: name} | setup.mean(Case(8, "levin_1"), partial(measure, model))
 
 
 def _real_noise(setup: Setup) -> Iterator[Row]:
-    if setup.noisy is None or len(setup.noisy) != len(setup.images):
-        raise ValueError("real-noise needs a noisy capture of each image.")
-    pairs = zip(setup._each(setup.images), setup._each(setup.noisy), strict=True)
+    pairs = zip(setup.each(setup.images), setup.captures(), strict=True)
     figures = (
-        {"input": scores(y, x)["psnr"], "PSNR": scores(denoise(y, **setup._hardware), x)["psnr"]} for x, y in pairs
+        {"input": scores(y, x)["psnr"], "PSNR": scores(denoise(y, **setup.hardware), x)["psnr"]} for x, y in pairs
     )
-    yield _row(setup, "real noise", _average(figures))
+    yield _row(setup, "real noise", setup.average(figures))
 
 
 def _borders(setup: Setup) -> Iterator[Row]:
-    case, model = Case(7.65, "levin_4"), CurvPnP(setup._network("restoration"))
+    case, model = Case(7.65, "levin_4"), CurvPnP(setup.network("restoration"))
     kernel = case.filter(setup.kernels).to(setup.device)
     width, view = kernel.shape[-1], _FRAME + kernel.shape[-1] - 1
-    for name, x in setup._image_rows():
+    for name, x in setup.image_rows():
         top, left = (max(0, side - view) // 2 for side in x.shape[-2:])
         scene = x[..., top : top + view, left : left + view]
         camera, periodic = Convolution(kernel, scene.shape[-2:], padding="valid"), Blur(kernel, "circular")
         x = camera.frame(scene)
         results = {
             "periodic": model(stored(case.noisy(periodic.A(x))), periodic),
-            "open": deblur(stored(case.noisy(camera.forward(scene))), kernel, **setup._hardware),
+            "open": deblur(stored(case.noisy(camera.forward(scene))), kernel, **setup.hardware),
         }
         found = {key: scores(result, x, width)["psnr"] for key, result in results.items()}
         yield {setup.name: name} | found | {"difference": found["open"] - found["periodic"]}
@@ -210,7 +153,7 @@ def _borders(setup: Setup) -> Iterator[Row]:
 def _dropout(setup: Setup) -> Iterator[Row]:
     kernel, sigma = Case(0, "levin_1").filter(setup.kernels).to(setup.device), 0.03
     physics, border = Blur(kernel, use_fft=True, device=setup.device), kernel.shape[-1] // 2
-    for name, x in setup._image_rows():
+    for name, x in setup.image_rows():
         torch.manual_seed(0)
         y = (blurred := physics.A(x)) + sigma * torch.randn_like(blurred)
         began = time.perf_counter()
@@ -220,7 +163,7 @@ def _dropout(setup: Setup) -> Iterator[Row]:
             "dropout": [posterior.mean],
             "TV, tuned": peers.tv_candidates(y, operator, sigma),
             "DeepImagePrior": [peers.deep_image_prior_for(seconds, x.shape, y, physics)],
-            "CurvPnP": [CurvPnP(setup._network("restoration"))(y, physics)],
+            "CurvPnP": [CurvPnP(setup.network("restoration"))(y, physics)],
         }
         best = {
             key: max(scores(result, x, border)["psnr"] for result in results) for key, results in candidates.items()
@@ -231,6 +174,7 @@ def _dropout(setup: Setup) -> Iterator[Row]:
 
 _BLIND = "PSNR in dB, noise on 0..255, the level never given to us."
 _PERIODIC = f"{_BLIND} Periodic blur, CurvPnP() at its defaults."
+_PHOTONS = "PSNR in dB, gaussian:1.5, open borders. Richardson-Lucy is stopped on the truth."
 _USRNET = ((0, "usrnet_2", 2), (2.55, "usrnet_2", 3), (7.65, "usrnet_2", 3), (0, "usrnet_4", 4))
 _PAPER_SR = ((8, "gaussian:0.7", 2), (16, "gaussian:0.7", 2), (4, "bicubic", 3), (8, "bicubic", 4))
 
@@ -253,6 +197,13 @@ TABLES = {
     "parameter-map": ("The paper's Fig. 5: PSNR in dB of its loop and PSNR rule, levin_1, noise 8.", _parameter_map),
     "convergence": ("The paper's Fig. 11: PSNR in dB by iteration, unclipped, levin_1, noise 8.", _convergence),
     "real-noise": ("Camera noise: PSNR in dB of denoise() at its defaults.", _real_noise),
+    "microscopy": ("Fluorescence frames: PSNR in dB of denoise() against the mean of many.", photons.microscopy),
+    "photon-deblur": (f"{_PHOTONS} 256 px views in grey.", photons.photon_deblur),
+    "photon-points": (
+        f"{_PHOTONS} 3,000 to 30,000 photons each on a ground of 20; the images are not used.",
+        photons.photon_points,
+    ),
+    "photon-physics": ("PSNR in dB on 256 px views in grey: periodic gaussian:1.5, and x2.", photons.photon_physics),
     "borders": ("PSNR in dB of deblur() on a 400 px view, a kernel's width in; levin_4, noise 7.65.", _borders),
     "dropout": ("PSNR in dB, levin_1, valid blur, noise 3%. DeepImagePrior gets the same time.", _dropout),
 }
