@@ -58,6 +58,10 @@ def _add_kernel(parser: ArgumentParser, summary: str) -> None:
     parser.add_argument("--flip-kernel", action="store_true", help="turn it by 180 degrees, if it is for correlation")
 
 
+def _add_engine(parser: ArgumentParser, summary: str) -> None:
+    parser.add_argument("--engine", choices=("auto", "plain", "triton"), default="auto", help=summary)
+
+
 def _add_hardware(parser: ArgumentParser, precision: str) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:1 or mps (default: the fastest there is)")
     parser.add_argument("--precision", choices=("auto", "float32", "float16", "bfloat16"), default=precision)
@@ -117,6 +121,7 @@ def _add_train(parser: ArgumentParser) -> None:
     add("--validation", type=Path, metavar="FOLDER", help="default: a few images held out of the training folder")
     add("--seed", type=int, default=0)
     add("--resume", action="store_true", help="go on from the checkpoint in OUT, given the same options")
+    _add_engine(parser, "triton fuses the network's layers on an NVIDIA GPU")
     _add_hardware(parser, "auto")
 
 
@@ -135,5 +140,5 @@ def _add_benchmark(parser: ArgumentParser) -> None:
     )
     add("--batch", type=_positive(int), default=1, help="for speed")
     add("--no-peers", action="store_true", help="for speed: leave out deepinv's methods, which may not fit in memory")
-    add("--engine", choices=("auto", "plain", "triton"), default="auto", help="for speed: of the modules")
+    _add_engine(parser, "for speed: of the modules")
     _add_hardware(parser, "float32")

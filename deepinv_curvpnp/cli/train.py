@@ -39,6 +39,7 @@ def _train(arguments: Namespace) -> CUNet:
         seed=arguments.seed,
         resume=arguments.resume,
         precision=parse_precision(arguments.precision),
+        engine=arguments.engine,
         device=arguments.device,
         progress=not arguments.quiet,
     )

@@ -18,7 +18,6 @@ from ..tiling import windows
 from . import engines
 from .engines import Engine
 from .levels import FlatRegions
-from .ranges import Range
 from .unet import SIZES, STRIDE, Layout, UNet
 from .weights import Location, Source, damaged, read_weights, write_weights
 
@@ -223,13 +222,13 @@ class CUNet(dinv.models.Denoiser):
 
     def _estimate(self, padded: Tensor) -> tuple[Tensor, Tensor]:
         """The level map and the pre-denoised image."""
-        span = Range.of(padded)
+        span = self._engine(padded).find_range(padded)
         out = span.scale * self._run(self.estimator, span.enter(padded))[0]
         return out[:, :1], padded + out[:, 1:]
 
     def _refine(self, padded: Tensor, level: Tensor, rough: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the curvature and the CSAM's image."""
-        span = Range.of(padded)
+        span = self._engine(padded).find_range(padded)
         image, level, rough = span.enter(padded), level / span.scale, rough / span.scale
         curvature = engines.curvature(self._engine(rough), rough) if self.curvature_map else torch.zeros_like(rough)
         inputs = torch.cat([image, (level if self.level_map else torch.zeros_like(level)).to(padded), curvature], 1)

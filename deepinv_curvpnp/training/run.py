@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 from ..checks import check_positive
 from ..hardware import Precision, choose_device, process_group, reduced_dtype
 from ..models import CUNet, Layout
+from ..models.engines import EngineName
 from ..models.weights import Location, Source
 from ..optim.muon import MuonAdam
 from .conditioning import condition, folded_weights
@@ -49,6 +50,7 @@ def train(
     seed: int = 0,
     resume: bool = False,
     precision: Precision = "auto",
+    engine: EngineName = "auto",
     device: torch.device | str | None = None,
     progress: bool = False,
 ) -> CUNet:
@@ -67,6 +69,7 @@ def train(
     :param resume: go on from the checkpoint in ``output``. The other arguments must be as they were, but for
         ``batch``, which may be changed to fit in memory. The learning rate stays the stored one.
     :param precision: ``"auto"`` is bfloat16 where the hardware has it.
+    :param engine: as for :class:`~deepinv_curvpnp.CUNet`.
     """
     check_positive(steps=steps, minutes=minutes, patch=patch, batch=batch, lr=lr)
     if steps and minutes:
@@ -89,9 +92,9 @@ def train(
     ):
         torch.manual_seed(seed)
         network = (
-            CUNet(start)
+            CUNet(start, engine=engine)
             if start
-            else CUNet(None, size=size or plan.size, level_map=level_map, curvature_map=curvature_map)
+            else CUNet(None, size=size or plan.size, level_map=level_map, curvature_map=curvature_map, engine=engine)
         )
         crops, held_out = _split(images, validation, plan, network.channels, seed)
         settings = {"recipe": plan.name, "steps": plan.steps, "minutes": minutes, "lr": plan.lr, "seed": seed}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from . import gpu
 from .cpu import BandedEngine
 from .cpu_training import LeanEngine
 from .plain import Engine, Pass
@@ -24,13 +25,12 @@ def choose_engine(name: EngineName, device: torch.device, training: bool) -> Eng
     """The engine for one call. Tracing and ``torch.func`` need the plain one."""
     if name == "plain" or is_traced():
         return Engine()
-    if training and torch.is_grad_enabled():
-        return LeanEngine() if device.type == "cpu" else Engine()
+    learning = training and torch.is_grad_enabled()
     if name == "triton":
-        from .gpu.fused import FusedEngine  # Triton comes only with torch's CUDA builds
-
-        return FusedEngine()
-    return BandedEngine() if device.type == "cpu" else Engine()
+        return gpu.engine(device, training, learning)
+    if device.type != "cpu":
+        return Engine()
+    return LeanEngine() if learning else BandedEngine()
 
 
 def run(network: nn.Module, engine: Engine, *inputs: Tensor) -> tuple[Tensor, ...]:

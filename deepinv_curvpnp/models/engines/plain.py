@@ -9,6 +9,7 @@ from torch.func import functional_call
 
 from ..curvature import gaussian_curvature
 from ..layers import CSAM, Block
+from ..ranges import Range
 
 Pass = Callable[..., tuple[Tensor, ...]]
 
@@ -45,6 +46,9 @@ class Engine:
 
     def curvature(self, u: Tensor) -> Tensor:
         return gaussian_curvature(u)
+
+    def find_range(self, padded: Tensor) -> Range:
+        return Range.of(padded)
 
 
 def working_dtype(x: Tensor) -> torch.dtype:

@@ -1,23 +1,26 @@
-"""CUDA graphs of a U-Net's pass. On a small image, launching its kernels takes longer than running them."""
+"""CUDA graphs of calls that recur. Up to about a megapixel, launching the kernels takes longer than running them."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
-Pass = Callable[..., tuple[Tensor, ...]]
+from ....hardware import convolves_in_tf32
+from ..plain import Pass
+
 _LARGEST = 1 << 20  # pixels in a batch
-_KEPT = 4  # graphs a network, since each holds on to the memory of its pass
+_KEPT = 6  # graphs a network, since each holds on to the memory of its pass
 
 #: By network, the latest kinds of call: ``None`` for one that has been seen once.
 _graphs: WeakKeyDictionary[nn.Module, dict[Hashable, Pass | None]] = WeakKeyDictionary()
-_lock = threading.Lock()  # a graph has one set of buffers
+_lock = threading.RLock()  # a graph has one set of buffers
 
 
-def replayed(network: nn.Module, function: Pass, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    """``function(*inputs)``, without gradients: as it is the first time, and from a graph once the call recurs.
+def replayed(network: nn.Module, kind: Hashable, function: Pass, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """``function(*inputs)``: as it is the first time, and from a graph once this kind of call recurs without gradients.
 
     The first call also compiles the kernels, which a capture may not do.
     """
@@ -25,7 +28,7 @@ def replayed(network: nn.Module, function: Pass, inputs: Sequence[Tensor]) -> tu
         return function(*inputs)
     layouts = tuple((t.shape, t.stride(), t.dtype) for t in inputs)
     # A graph reads the weights where they lay, so it follows changes in place, but not a move.
-    key = (context, layouts, tuple(weight.data_ptr() for weight in network.parameters()))
+    key = (kind, context, layouts, *_addresses(network, []))
     with _lock:
         known = _graphs.setdefault(network, {})
         graph = None
@@ -37,11 +40,22 @@ def replayed(network: nn.Module, function: Pass, inputs: Sequence[Tensor]) -> tu
         return (graph or function)(*inputs)
 
 
+def _addresses(module: Any, found: list[int]) -> list[int]:
+    """Of the weights. The GPU waits for this, and ``parameters()`` takes several times as long."""
+    for weight in module._parameters.values():
+        if weight is not None:
+            found.append(weight.data_ptr())
+    for child in module._modules.values():
+        if child is not None:
+            _addresses(child, found)
+    return found
+
+
 def _context(device: torch.device) -> Hashable | None:
     """All else that a graph depends on, or ``None`` where there can be no graph."""
-    if device.type != "cuda" or torch.cuda.is_current_stream_capturing():
+    if device.type != "cuda" or torch.is_grad_enabled() or torch.cuda.is_current_stream_capturing():
         return None
-    precision = torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda"), torch.backends.cudnn.allow_tf32
+    precision = torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda"), convolves_in_tf32()
     return torch.cuda.current_stream(device), precision, torch.is_inference_mode_enabled()
 
 
