@@ -2,13 +2,17 @@
 
 import threading
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import torch
+from deepinv.models import DRUNet
 
 from deepinv_curvpnp import CUNet, hardware
+from deepinv_curvpnp.benchmark import gpu as table
 from deepinv_curvpnp.cli.main import main
 from deepinv_curvpnp.files.images import write_image
+from deepinv_curvpnp.models.engines import Engine, gpu
 from deepinv_curvpnp.optim import muon
 from deepinv_curvpnp.training import Crops, ImageFiles, RecipeTrainer, run, train
 from deepinv_curvpnp.training.feed import batches
@@ -138,3 +142,19 @@ def test_out_of_memory_is_one_line_and_a_smaller_batch_resumes_at_the_same_rate(
         with pytest.raises(ValueError, match=name):
             train(folder, tmp_path / "run", **options | {name: value})
     assert train(folder, tmp_path / "run", **options).metadata["training"]["peak_lr"] == rate
+
+
+def test_the_gpu_table_catches_an_engine_that_is_wrong(monkeypatch, capsys):
+    class Wrong(Engine):
+        def merge(self, up, coarse, skip):
+            return 0.9 * up(coarse) + skip
+
+    assert main(["benchmark", "gpu", "--device", "cpu"]) == 1 and "needs an NVIDIA GPU" in capsys.readouterr().err
+    small = partial(DRUNet, nc=(4, 4, 4, 4), nb=1)
+    monkeypatch.setattr(table.dinv.models, "DRUNet", small)
+    monkeypatch.setattr(table, "_milliseconds", lambda work, device: 1.0)
+    monkeypatch.setattr(table, "_CALLS", 1)
+    monkeypatch.setattr(gpu, "engine", lambda *args: Wrong())
+    with torch.no_grad():
+        checks = {row["method"]: row["check"] for row in table._denoising(sample(16, 64)) if "check" in row}
+    assert checks == {"CUNet, plain": "ok", "CUNet, triton": table.FAILED}

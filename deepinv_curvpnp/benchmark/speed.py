@@ -43,18 +43,18 @@ def speed_table(
     :param with_peers: ``False`` leaves them out, for sizes at which they would run out of memory.
     """
     device, table = torch.device(device), list[Row]()
-    for size, shape in [(size, _shape(size)) for size in sizes]:
+    for size, shape in [(size, parse_size(size)) for size in sizes]:
         peers: dict[int, tuple[float, float | None]] = {}
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
             chosen = [
                 f for f in features((batch, 3, *shape), engine, precision, device, Path(folder)) if rows in f.name
             ]
             for feature in tqdm(chosen, leave=False, disable=not progress):
-                seconds, memory = _measure(feature.ours, device)
+                seconds, memory = measure(feature.ours, device, _ENOUGH_SECONDS)
                 row: Row = {"feature": feature.name, "px": size, "s": f"{seconds:.3g}", "MB": _megabytes(memory)}
                 if with_peers and feature.peer is not None:
                     if id(feature.peer) not in peers:
-                        peers[id(feature.peer)] = _measure(feature.peer, device)
+                        peers[id(feature.peer)] = measure(feature.peer, device, _ENOUGH_SECONDS)
                     theirs, their_memory = peers[id(feature.peer)]
                     row |= {"peer": feature.peer_name, "its s": f"{theirs:.3g}", "its MB": _megabytes(their_memory)}
                     row["times faster"] = f"{theirs / seconds:.1f}"
@@ -65,7 +65,8 @@ def speed_table(
     return Table(table, f"Colour, batch {batch}, precision {kind}, engine {engine}. {_METHOD} {environment(device)}")
 
 
-def _shape(size: str) -> tuple[int, int]:
+def parse_size(size: str) -> tuple[int, int]:
+    """The height and width."""
     match = re.fullmatch(r"(\d+)(?:x(\d+))?", size)
     sides = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
     if min(sides) < 32 or any(side % 2 for side in sides):
@@ -73,8 +74,8 @@ def _shape(size: str) -> tuple[int, int]:
     return sides
 
 
-def _measure(work: Work, device: torch.device) -> tuple[float, float | None]:
-    """Seconds, and peak bytes where the system tells."""
+def measure(work: Work, device: torch.device, enough: float) -> tuple[float, float | None]:
+    """Seconds, over calls that take ``enough`` in all, and peak bytes where the system tells."""
 
     def timed() -> float:
         began = time.perf_counter()
@@ -88,7 +89,7 @@ def _measure(work: Work, device: torch.device) -> tuple[float, float | None]:
 
     peak = None if isinstance(work, list) else _watch_memory(device)
     first, memory, times = timed(), peak() if peak else None, list[float]()
-    while (first < _ENOUGH_SECONDS or device.type != "cpu") and sum(times) < _ENOUGH_SECONDS:
+    while (first < enough or device.type != "cpu") and sum(times) < enough:
         times.append(timed())
     return median(times or [first]), memory
 
