@@ -135,7 +135,7 @@ def test_the_datas_own_units(photo):
         denoise(255 * y)
 
 
-def test_one_picture_has_one_range_however_it_is_stored(photo):
+def test_a_clean_picture_has_one_range_however_it_is_stored(photo):
     assert [find_range(photo * white) for white in (1, 255, 65535)] == [(0, 1), (0, 255), (0, 65535)]
     assert find_range(noisy(photo, 50)) == (0, 1)
 

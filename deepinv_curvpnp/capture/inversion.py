@@ -52,6 +52,7 @@ def _for_even_noise(networks: Networks, strength: float, problem: Problem, opera
         saturated=problem.saturated,
         dither=noise.dither(sigma) if deblurring else 0.0,
         ceiling=problem.ceiling,
+        contrast=problem.contrast,
     )
 
 

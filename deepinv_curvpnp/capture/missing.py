@@ -52,12 +52,15 @@ def filled_in(problem: Problem) -> tuple[Problem, Undo]:
 def without_outliers(problem: Problem) -> tuple[Problem, Undo]:
     """Give hot and dead pixels the median of their surroundings, and mark them as missing."""
     y = problem.y.to(exact_type(problem.y.dtype))
-    outliers = find_outliers(y, problem.kernel if problem.factor == 1 else None, problem.missing)
+    outliers = find_outliers(y, problem.kernel if problem.factor == 1 else None)
     if outliers is None:
         return problem, unchanged
     channels, rows, columns = torch.where(outliers[0])
     medians = neighbourhoods(y[0], channels, rows, columns, radius=1).flatten(1).median(1).values
-    mended, count = y.masked_scatter(outliers, medians).to(problem.y.dtype), int(outliers.any(1).sum())
+    mended = y.masked_scatter(outliers, medians).to(problem.y.dtype)
+    count = int(
+        (outliers if problem.missing is None else outliers & ~problem.missing).any(1).sum()
+    )  # not their mirror images
     return replace(problem.without(outliers), y=mended), lambda result: replace(result, outliers=count)
 
 

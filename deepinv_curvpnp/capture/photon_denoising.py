@@ -4,10 +4,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models import CUNet
+from ..noise.level import STRONGEST_SIGMA
 from ..noise.photons import ANSCOMBE, READABLE_COUNTS, Photons, light_ratio, stabilised, unbiased_square
 from ..physics.filters import gaussian_filter
 
 _BINNED = (0.8, 2.0)  # photons a pixel: below these the result of 2x2 bins is better, and above them that of pixels
+_STRONGEST_WHITE = 0.2  # the ``gaussian`` weights learned stronger noise than the others
 _SMALLEST = 16  # pixels a side that are still binned
 
 
@@ -17,12 +19,12 @@ def denoise_photons(network: CUNet, y: Tensor, photons: Photons, strength: float
     :param blind: where there are enough photons, go by the network's estimate of the level and not by the gain.
     """
     counts = photons.counts(y)
-    clean = _denoised(network, counts, strength, blind)
-    return photons.above_black(photons.brightness(clean.mul_(light_ratio(counts, clean).clamp_(0.5, 2))))
+    clean = _denoised(network, counts, strength, blind, STRONGEST_SIGMA if photons.correlated else _STRONGEST_WHITE)
+    return photons.above_black(photons.brightness(clean.mul_(light_ratio(counts, clean))))
 
 
-def _denoised(network: CUNet, counts: Tensor, strength: float, blind: bool) -> Tensor:
-    root, scale = stabilised(counts)
+def _denoised(network: CUNet, counts: Tensor, strength: float, blind: bool, strongest: float) -> Tensor:
+    root, scale = stabilised(counts, strongest)
     nearby, within = gaussian_filter(counts, 3.0, 6).mean(1, keepdim=True).sub_(ANSCOMBE), root.minimum(scale.ceiling)
     trusted = blind * _ramp(nearby, READABLE_COUNTS)
     clean = network.denoise_adaptively(within, lambda found: strength * scale.sigma.lerp(found, trusted), local=True)[0]
@@ -31,7 +33,7 @@ def _denoised(network: CUNet, counts: Tensor, strength: float, blind: bool) -> T
         return clean
     height, width = counts.shape[-2:]
     bins = 4 * (F.avg_pool2d(counts, 2, ceil_mode=True) - ANSCOMBE) + ANSCOMBE
-    coarse = (_denoised(network, bins, strength, blind) - ANSCOMBE).relu_().sqrt_()
+    coarse = (_denoised(network, bins, strength, blind, strongest) - ANSCOMBE).relu_().sqrt_()
     coarse = F.interpolate(coarse, scale_factor=2, mode="bicubic")[..., :height, :width].square() / 4
     return (coarse + ANSCOMBE).lerp_(clean, _ramp(coarse.mean(1, keepdim=True), _BINNED))
 

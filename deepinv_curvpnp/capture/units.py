@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from ..checks import check_finite, check_image, check_level
-from ..noise.level import WEAKEST_SIGMA
+from ..noise.level import STRONGEST_SIGMA, WEAKEST_SIGMA
 from .problem import Problem, Result, Undo
 
 Span = tuple[float, float]
 _SAMPLES = 1 << 20
 _EXTREMES = 0.001  # the share of the pixels, at each end, that does not count towards the range
 _MARGIN = 0.04  # of the range, kept free at each end: the networks take noise near 0 and 1 for clipped
-_STRONGEST_SIGMA = 0.07  # the range is widened to keep the noise below this, as in the loop's training
 _FAINT = 1 / 8  # a picture whose median is in this lowest part of its range has a faint half
 
 
@@ -24,7 +23,7 @@ def on_unit_scale(span: Span | None, device: torch.device, problem: Problem) -> 
     home, dtype, own = problem.y.device, problem.y.dtype, span is None
     if span is None:
         span, median, noise = _own_range(problem.y, problem.missing)
-        ceiling, contrast = max(1.0, noise / WEAKEST_SIGMA), min(1.0, max(median, 0.0) / (2 * _FAINT))
+        ceiling, contrast = max(1.0, noise / WEAKEST_SIGMA), min(1.0, 2 * max(median, 0.0))
         problem = replace(problem, ceiling=ceiling, contrast=contrast)
     y, scale = to_unit(problem.y, span).to(device), span[1] - span[0]
     (check_finite if own else check_image)(y)
@@ -100,7 +99,7 @@ def _own_range(y: Tensor, missing: Tensor | None) -> tuple[Span, float, float]:
     noise = float(np.median(abs(corner))) / (0.6745 * 6**0.5) if corner.size else 0.0
     if noise:  # in a high-range picture, the faint half comes first, and the brightest parts need no denoising
         high = min(high, low + max(noise / WEAKEST_SIGMA, (median - low) / _FAINT))
-    scale = max((high - low) / (1 - 2 * _MARGIN), noise / _STRONGEST_SIGMA)
+    scale = max((high - low) / (1 - 2 * _MARGIN), noise / STRONGEST_SIGMA)
     black = (low + high - scale) / 2
     return (black, black + scale), (median - low) / scale, noise / scale
 

@@ -78,10 +78,20 @@ def _add_restoring(parser: ArgumentParser) -> None:
         help=f"files of up to {MAX_PIXELS // 10**6} megapixels, folders, or patterns such as *.png",
     )
     add("-o", "--output", required=True, metavar="OUT", help="a file for one input, or a folder")
-    add("--sigma", type=_positive(float, zero=True), help="the noise level in the file's units (default: estimated)")
+    add("--sigma", type=_positive(float, zero=True), help="even noise of this level, in the file's units")
+    add("--gain", type=_positive(float), help="photon noise with this value for one photon (default: either is found)")
+    add("--offset", type=float, help="the camera's value for no light; nothing comes back below it")
+    add("--nodata", type=float, metavar="VALUE", help="of pixels with no data (default: NaN, and the file's own)")
+    add("--keep-outliers", action="store_true", help="treat hot and dead pixels as part of the scene")
     add("--strength", type=_positive(float), default=1.0, help="a factor on the level: above 1 is smoother")
     add("--range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="black and white (default: 0 255, or the data's)")
     add("--weights", help="gaussian, photo, restoration, or a file from `curvpnp train`")
+    add(
+        "--networks",
+        nargs=3,
+        metavar=("GAUSSIAN", "PHOTO", "RESTORATION"),
+        help="weights for all three roles; with your own, no shipped file is read",
+    )
     add("--tile", type=_positive(int), default=1024, help="a smaller tile needs less memory (default: 1024)")
     add(
         "--format",
@@ -93,7 +103,7 @@ def _add_restoring(parser: ArgumentParser) -> None:
     existing.add_argument("--overwrite", action="store_true", help="replace outputs, except in an input folder")
     existing.add_argument("--skip-existing", action="store_true", help="pass over inputs that are done")
     add("--compare", action="store_true", help="also write NAME.compare.png, before and after")
-    add("--json", action="store_true", help="print each file's levels, iterations and time as a line of JSON")
+    add("--json", action="store_true", help="print each file's noise, iterations and time as a line of JSON")
     _add_hardware(parser, "auto")
     parser.set_defaults(kernel=None, flip_kernel=False, factor=1, method="curvpnp", uncertainty=False)
 

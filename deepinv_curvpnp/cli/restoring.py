@@ -30,13 +30,14 @@ class _Fatal(Exception):
 def run(arguments: Namespace) -> int:
     """Restore this rank's share of the files, going on past any that fails."""
     _check_options(arguments)
-    also_read = [Path(name) for name in (arguments.kernel, arguments.weights) if name]
+    weights = [name for name in (arguments.weights, *(arguments.networks or ())) if name]
+    also_read = [Path(name) for name in (arguments.kernel, *weights) if name]
     endings = (COMPARE,) * arguments.compare + (UNCERTAINTY,) * arguments.uncertainty
     batch = plan(arguments.inputs, arguments.output, arguments.format, arguments.factor, endings, also_read)
     # Kernel and weights files are checked before torch has loaded, so that a bad one is refused at once.
     kernel = load_kernel(arguments.kernel) if arguments.kernel else None
-    if arguments.weights and Path(arguments.weights).is_file():
-        read_description(Path(arguments.weights))
+    for path in filter(Path.is_file, map(Path, weights)):
+        read_description(path)
     rank, ranks = _rank()
     jobs, failed = batch.jobs[rank::ranks], []
     for folder in {job.target.parent for job in jobs}:
@@ -59,8 +60,7 @@ def run(arguments: Namespace) -> int:
             notes = _check_job(arguments, batch, job, kernel)
             restore, began = worker().restore, time.perf_counter()
             found: dict[str, Any] = restore(job) | {"seconds": round(time.perf_counter() - began, 3)}
-            levels = ", ".join(f"{level:.3g}" for level in found["sigma"][:8]) + ", ..." * (len(found["sigma"]) > 8)
-            _announce(arguments, job, found, f"noise level {levels}, {found['seconds']:.1f} s")
+            _announce(arguments, job, found, _summary(found))
             for note in notes:
                 complain(f"{job.source}: {note}")
         except _Fatal as error:
@@ -91,7 +91,27 @@ def _rank() -> tuple[int, int]:
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
+def _summary(found: dict[str, Any]) -> str:
+    """What was found in a file, in one line."""
+
+    def listed(values: list[float]) -> str:
+        return ", ".join(f"{value:.3g}" for value in values[:8]) + ", ..." * (len(values) > 8)
+
+    pictures = [picture for page in found["noise"] for picture in page]
+    parts = [f"noise level {listed([picture['sigma'] for picture in pictures])}"]
+    if gains := [picture["gain"] for picture in pictures if picture["kind"] == "photon"]:
+        parts.append(
+            f"photon noise of gain {listed(gains)}"
+            + f" in {len(gains)} of {len(pictures)}" * (len(gains) < len(pictures))
+        )
+    if count := sum(found["outliers"]):
+        parts.append(f"{count} hot or dead pixel{'s' * (count > 1)} filled in")
+    return f"{', '.join(parts)}, {found['seconds']:.1f} s"
+
+
 def _check_options(arguments: Namespace) -> None:
+    if arguments.sigma is not None and (arguments.gain is not None or arguments.offset is not None):
+        raise ValueError("--sigma means even noise, and --gain and --offset photon noise: give one or the other.")
     if arguments.command != "deblur":
         return
     if not arguments.kernel:

@@ -13,7 +13,7 @@ from torch import Tensor
 from .. import restore
 from ..files.images import read_image, write_image
 from ..hardware import choose_device, parse_precision
-from ..models import CUNet
+from ..models import CUNet, Networks
 from ..noise import PhotonNoise
 from ..optim import DropoutDeconvolution
 from ..physics import as_kernel
@@ -31,6 +31,10 @@ class Worker:
         self.arguments, bars = arguments, wants_bars(arguments.quiet)
         options: dict[str, Any] = {"sigma": arguments.sigma, "strength": arguments.strength, "tile": arguments.tile}
         options |= {"device": choose_device(arguments.device), "precision": parse_precision(arguments.precision)}
+        options |= {"gain": arguments.gain, "offset": arguments.offset, "keep_outliers": arguments.keep_outliers}
+        if arguments.networks:
+            gaussian, photo, restoration = map(CUNet, arguments.networks)
+            options["networks"] = Networks(gaussian=gaussian, photo=photo, restoration=restoration)
         self.origin = None
         if kernel is not None:
             try:
@@ -59,7 +63,8 @@ class Worker:
         pixels, header = read_image(job.source)
         y, reports = torch.from_numpy(pixels), list[restore.Report]()
         colours = slice(0, y.shape[1] - header.alpha)
-        of_file = {"alpha": header.alpha, "colour": header.colour, "nodata": header.nodata}
+        nodata = header.nodata if self.arguments.nodata is None else self.arguments.nodata
+        of_file = {"alpha": header.alpha, "colour": header.colour, "nodata": nodata}
         x = self.function(y, value_range=self.arguments.range or "auto", report=reports.append, **of_file)
         span = (reports[0].channels or reports)[0].value_range if colours.stop != 3 else reports[0].value_range
 

@@ -20,6 +20,7 @@ _EDGES = 1 - np.array([1, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1, 0.05, 0.02, 0.01,
 _FEWEST = 30  # samples in a bin
 _SAMPLES_A_DEGREE = 5.0  # neighbouring outputs of the filter are nearly the same
 _TRIM, _KEPT = 12.0, 0.9931  # squares above this many variances are edges; Gaussian noise keeps that much of its power
+_CLIPPED = 0.025  # the share of white pixels nearby from which the others are a biased sample
 _MODEL_ERROR = 0.04  # no bin's variance is trusted beyond this share, however many samples it has
 # What makes it photon noise: the variance rises by a factor, beyond chance, along a line, and with light tails.
 _RISE, _EVIDENCE, _UNEXPLAINED, _TAIL = 1.6, 20.0, 0.12, 0.012
@@ -106,9 +107,9 @@ def _samples(y: Tensor, missing: Tensor | None) -> tuple[_Samples, float]:
     brightness, squares = filtered(shifted, _DIFFERENCE**2), filtered(shifted, _DIFFERENCE).square()
     columns = brightness, squares, gaussian_filter(shifted, 1.5, 4)[inner], shifted[inner] == 0
     # Clipping at white hides the noise, and a constant area has none.
-    usable = ~anywhere(unusable | (planes == planes.max())) & (
-        (squares > 1e-12 * brightness**2) | (brightness == 0) & _counts_reach_zero(shifted)
-    )
+    near_white = gaussian_filter((planes == planes.max()).float(), 3.0, 6)[inner] > _CLIPPED
+    constant = (squares <= 1e-12 * brightness**2) & ~((brightness == 0) & _counts_reach_zero(shifted))
+    usable = ~(anywhere(unusable | (planes == planes.max())) | near_white | constant)
     found = _Samples(*(column[usable].numpy().astype(float) for column in columns))
     found = found._replace(brightness=found.brightness + float(bottom), smoothed=found.smoothed + float(bottom))
     return found, smallest_step(planes)

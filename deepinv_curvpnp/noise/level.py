@@ -7,8 +7,8 @@ from ..checks import check_level
 
 #: No measurement is trusted beyond this level, the least that the networks have learned.
 LEAST_SIGMA = 0.5 / 255
-#: Where a range can be chosen, it is kept small enough for the noise to reach this level.
-WEAKEST_SIGMA = 1 / 255
+#: Where a range can be chosen, it keeps the noise between these, as in the training of ``photo`` and ``restoration``.
+WEAKEST_SIGMA, STRONGEST_SIGMA = 1 / 255, 0.075
 
 
 def per_image(sigma: float | Tensor, y: Tensor, maps: bool = False, any_units: bool = False) -> Tensor:

@@ -11,12 +11,14 @@ from torch import Tensor
 from ..checks import check_positive
 from ..models import Networks
 from ..tiling import sample_patches
-from .curve import Line, fit_line
+from .curve import fit_line
 from .photons import READABLE_COUNTS, Photons, stabilised
 
-_CONFIRMED = 0.65  # the share of the fitted level that an estimator must find too; the rest may be texture
+_CONFIRMED = 0.78  # the share of the fitted level that an estimator must find too; the rest may be texture
 _CORRELATED = 1.3  # a level this far above what the finest detail shows is correlated noise
+_MILD = 2.0  # the most that the level rises from dark to bright, in such noise
 _READABLE = 1.5 / 255  # below this level, an estimator reads the scene too
+_MOST_PHOTONS = 1e7  # no pixel holds more, so a finer "gain" is the curvature of a scene without noise
 _ZERO_COUNTS = 0.01  # if this share of a picture has its darkest value, that value is black
 
 
@@ -112,21 +114,20 @@ def find_photons(
     line = fit_line(y, missing, gain, offset)
     if line is None:
         return None
-    darkest = float(y.min())
+    darkest, brightest = map(float, y.aminmax())
+    if camera is None and brightest - line.floor > _MOST_PHOTONS * line.gain:
+        return None
     if offset is None:
         counts_reach_zero = (y == darkest).count_nonzero() > _ZERO_COUNTS * y.numel()
         offset = darkest if counts_reach_zero else min(line.floor, darkest)
     photons = Photons.like(y, line.gain, min(line.floor, offset), offset)
     if networks is None or gain is not None:
         return photons
-    sample = sample_patches(y.detach())
-    if camera is None and not _is_confirmed(line, sample, networks):
+    counts = photons.counts(sample_patches(y.detach()))
+    share = _share_of_level(counts, networks)
+    if camera is None and (share < _CONFIRMED or (share > _CORRELATED and _is_mild(counts))):
         return None
-    root, scale = stabilised(photons.counts(sample))
-    excess = float(networks.get("photo", y.device).estimate_noise(root.minimum(scale.ceiling)) / scale.sigma)
-    if excess > _CORRELATED and scale.sigma > _READABLE:
-        return photons._replace(gain=photons.gain * excess**2, correlated=True)
-    return photons
+    return photons._replace(gain=photons.gain * share**2, correlated=True) if share > _CORRELATED else photons
 
 
 def as_noise_model(cameras: Sequence[Camera | None], levels: Sequence[float]) -> dinv.physics.NoiseModel:
@@ -136,14 +137,24 @@ def as_noise_model(cameras: Sequence[Camera | None], levels: Sequence[float]) ->
     return PhotonNoise(gain, sigma, offset) if any(cameras) else dinv.physics.GaussianNoise(sigma)
 
 
-def _is_confirmed(line: Line, y: Tensor, networks: Networks) -> bool:
-    """Whether an estimator, which knows texture from noise, finds the bright areas as noisy as the line says."""
-    brightness, order = F.avg_pool2d(y, 8, ceil_mode=True).mean(1).flatten().sort()
+def _is_mild(counts: Tensor) -> bool:
+    """Whether the level varies no more than in the correlated camera noise that the ``photo`` weights learned."""
+    darkest, brightest = F.avg_pool2d(counts, 8, ceil_mode=True).aminmax()
+    return bool(brightest < _MILD**2 * darkest)
+
+
+def _share_of_level(counts: Tensor, networks: Networks) -> float:
+    """The noise that an estimator finds in the bright areas of the root, as a share of what the counts should have.
+
+    It knows texture from noise, and reads correlated noise whole. Where it cannot judge, the answer is 1.
+    """
+    root, scale = stabilised(counts)
+    # It reads the level over a wide area, so a block counts as only as bright as the darkest beside it.
+    blocks = F.avg_pool2d(counts, 8, ceil_mode=True).mean(1)
+    clipped = F.avg_pool2d((counts == counts.max()).float(), 8, ceil_mode=True).amax(1) > 1 / 64
+    brightness, order = (-F.max_pool2d(-blocks.masked_fill(clipped, 0), 3, 1, 1)).flatten().sort()
     bright = slice(len(order) * 3 // 4, len(order) * 97 // 100 + 1)
-    counts = (brightness[bright] - line.floor) / line.gain
-    if counts.median() < READABLE_COUNTS[1]:
-        return True
-    expected, low = line.gain * counts.sqrt(), float(brightness[0])
-    span = max(float(brightness[bright][-1]) - low, 4 * float(expected[-1])) / 0.6
-    levels = span * networks.get("gaussian", y.device).analyse((0.1 + (y - low) / span).clamp(-0.2, 1.2))[0]
-    return bool((F.avg_pool2d(levels, 8, ceil_mode=True).flatten()[order[bright]] / expected).median() > _CONFIRMED)
+    if brightness[bright].median() < READABLE_COUNTS[0] or scale.sigma < _READABLE:
+        return 1.0
+    levels = networks.get("photo", counts.device).analyse(root.minimum(scale.ceiling))[0] / scale.sigma
+    return float(F.avg_pool2d(levels, 8, ceil_mode=True).flatten()[order[bright]].median())

@@ -13,11 +13,10 @@ _WIDEST = 0.3  # likewise with a kernel: enough for clusters of three, and half 
 _SAMPLES = 1 << 15
 
 
-def find_outliers(y: Tensor, kernel: Tensor | None = None, missing: Tensor | None = None) -> Tensor | None:
+def find_outliers(y: Tensor, kernel: Tensor | None = None) -> Tensor | None:
     """The mask of the outliers in one picture, or ``None``. It does not depend on the scale or offset of ``y``.
 
     :param kernel: the blur, on the grid of ``y``. Whatever is half as wide as its image of a point is an outlier.
-    :param missing: samples whose values were made up, and are not to be judged.
     """
     if min(y.shape[-2:]) <= 2 * _RADIUS:
         return None
@@ -30,10 +29,9 @@ def find_outliers(y: Tensor, kernel: Tensor | None = None, missing: Tensor | Non
         peak, wings, spread = _profile(neighbourhoods(plane[None], 0, rows, columns).cpu().numpy().astype(float))
         # Photons are counted one by one, so a step between two stored values is never a defect.
         spread = np.maximum(spread, smallest_step(plane))
-        narrow = np.sign(peak) * wings + spread < limit * abs(peak)
+        narrow = np.sign(peak) * wings + spread / 2 < limit * abs(peak)
         found[channel, rows, columns] = torch.from_numpy(narrow & (abs(peak) > _SIGNIFICANCE * spread)).to(y.device)
-    mask = found[None] if missing is None else found & ~missing
-    return mask if mask.any() else None
+    return found[None] if found.any() else None
 
 
 def neighbourhoods(

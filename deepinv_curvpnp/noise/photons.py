@@ -7,13 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..physics.filters import gaussian_filter
-from .level import WEAKEST_SIGMA
+from .level import STRONGEST_SIGMA, WEAKEST_SIGMA
 
 ANSCOMBE = 3 / 8  #: ``sqrt(counts + ANSCOMBE)`` has noise of level 1/2, from about 3 photons up.
 #: Photons a pixel: below these an estimator takes single ones for detail, and above them it reads the level well.
 READABLE_COUNTS = (8.0, 16.0)
 _BLACK = 0.1  # where the darkest root lands on [0, 1]
-_STRONGEST = 0.2  # the most noise that the denoisers take well
 _FAINT = 1 / 6  # of the range of roots: a picture whose median is lower has a faint half, which comes first
 _NEIGHBOURHOOD, _CELL = 14.0, 4  # light is kept over a Gaussian of this width, computed on cells of this side
 
@@ -52,7 +51,7 @@ class Photons(NamedTuple):
         """``x`` with nothing below black. The light that this adds is taken back from the neighbourhood."""
         black = self.black if black is None else black
         light = (x - black).relu()
-        return black + light * light_ratio(x - black, light).clamp(0, 1)
+        return black + light * light_ratio(x - black, light, (0, 1))
 
 
 class RootScale(NamedTuple):
@@ -62,7 +61,7 @@ class RootScale(NamedTuple):
     span: Tensor
 
     @classmethod
-    def of(cls, root: Tensor, room: float | Tensor, strongest: float = _STRONGEST) -> "RootScale":
+    def of(cls, root: Tensor, room: float | Tensor, strongest: float) -> "RootScale":
         """Fit a smoothed root into ``room``, leaving out what is so bright that it would make the noise too weak."""
         low, peak = root.amin((1, 2, 3), keepdim=True), root.amax((1, 2, 3), keepdim=True)
         step = max(root.shape[-2:]) // 256 + 1
@@ -90,10 +89,10 @@ class RootScale(NamedTuple):
         return (x - _BLACK) * self.span + self.low
 
 
-def stabilised(counts: Tensor) -> tuple[Tensor, RootScale]:
+def stabilised(counts: Tensor, strongest: float = STRONGEST_SIGMA) -> tuple[Tensor, RootScale]:
     """The root of noisy counts on the networks' range, and that mapping."""
     root = counts.relu().sqrt_()
-    scale = RootScale.of(gaussian_filter(root, 1.0, 2), room=0.8)
+    scale = RootScale.of(gaussian_filter(root, 1.0, 2), 0.8, strongest)
     return scale.enter(root), scale
 
 
@@ -104,8 +103,8 @@ def unbiased_square(root: Tensor) -> Tensor:
     return 0.25 / inverse.square() + series - 1 / 8 + ANSCOMBE
 
 
-def light_ratio(wanted: Tensor, present: Tensor) -> Tensor:
-    """The smooth factor that gives each neighbourhood of ``present`` the light of ``wanted``."""
+def light_ratio(wanted: Tensor, present: Tensor, limits: tuple[float, float] = (0.5, 2.0)) -> Tensor:
+    """The smooth factor that gives ``present``, and each neighbourhood of it, the light of ``wanted``."""
     std = _NEIGHBOURHOOD / _CELL
     radius, (height, width) = round(3 * std), wanted.shape[-2:]
 
@@ -114,5 +113,7 @@ def light_ratio(wanted: Tensor, present: Tensor) -> Tensor:
         return gaussian_filter(cells, std, radius)[..., 1:-1, 1:-1]
 
     tiny = torch.finfo(wanted.dtype).tiny ** 0.5
-    ratio = (nearby(wanted) + tiny) / (nearby(present) + tiny)
-    return F.interpolate(ratio, scale_factor=_CELL, mode="bilinear")[..., :height, :width]
+    ratio = ((nearby(wanted).relu() + tiny) / (nearby(present).relu() + tiny)).clamp(*limits)
+    ratio = F.interpolate(ratio, scale_factor=_CELL, mode="bilinear")[..., :height, :width]
+    total, reached = (t.sum((2, 3), keepdim=True).relu() + tiny for t in (wanted, ratio * present))
+    return ratio * (total / reached).clamp(*limits)

@@ -25,9 +25,9 @@ class Schedule:
         """The root of the prior variance: the error that data step ``k`` assumes in ``v``."""
         return previous
 
-    def strength(self, prior_std: Tensor, estimate: Tensor) -> Tensor:
+    def strength(self, prior_std: Tensor, estimate: Tensor, unfamiliarity: Tensor) -> Tensor:
         """The level to denoise at."""
-        return self.rho * estimate
+        return self.rho * unfamiliarity * estimate
 
 
 class Annealed(Schedule):
@@ -40,7 +40,7 @@ class Annealed(Schedule):
         start, end = (4 * sigma_s).clamp_min(self.sigma_0), 2 * sigma_s
         return start * (end / start) ** (k / max(1, self.steps - 1))
 
-    def strength(self, prior_std: Tensor, estimate: Tensor) -> Tensor:
+    def strength(self, prior_std: Tensor, estimate: Tensor, unfamiliarity: Tensor) -> Tensor:
         return torch.maximum(prior_std, self.rho * estimate)
 
 

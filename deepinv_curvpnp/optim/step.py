@@ -53,9 +53,11 @@ def hqs_step(
     with torch.autocast(v.device.type, enabled=False):
         x = data_step(v, weight * schedule.lam * (data_step.sigma / prior_std).square(), k)
     some, symmetry = slice(None) if chosen is None else chosen, k if schedule.flips else 0
-    new, level = denoiser.denoise_adaptively(
-        turn(_add_highlights(data_step, x, x, v, -1)[some], symmetry), lambda e: schedule.strength(prior_std[some], e)
-    )
+
+    def rule(estimate: Tensor) -> Tensor:
+        return schedule.strength(prior_std[some], estimate, data_step.unfamiliarity[some])
+
+    new, level = denoiser.denoise_adaptively(turn(_add_highlights(data_step, x, x, v, -1)[some], symmetry), rule)
     new, level = turn_back(new, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
     new = _add_highlights(data_step, new, x, v, 1, some)
     if chosen is not None:

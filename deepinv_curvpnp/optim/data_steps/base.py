@@ -32,6 +32,11 @@ class DataStep(ABC):
         """The root mean square noise of ``y``, of shape (B,)."""
         return self.sigma.flatten()
 
+    @property
+    def unfamiliarity(self) -> Tensor:
+        """The factor by which weights trained on even noise under-read the error of this step's results."""
+        return torch.ones_like(self.sigma)
+
     def first_error(self, sigma_0: float | Tensor) -> Tensor:
         """The error to assume in :meth:`start`, given the schedule's for a picture that fills [0, 1]."""
         return sigma_0 * torch.ones_like(self.sigma)

@@ -19,6 +19,10 @@ class MixedStep(DataStep):
     def level(self) -> Tensor:
         return self._either(lambda step: step.level)
 
+    @property
+    def unfamiliarity(self) -> Tensor:
+        return self._either(lambda step: step.unfamiliarity)
+
     def start(self) -> Tensor:
         return self._either(lambda step: step.start())
 

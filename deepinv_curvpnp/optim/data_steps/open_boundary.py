@@ -11,6 +11,7 @@ from .start import open_start
 from .windowed import Windowed
 
 _STEPS, _STEPS_WITH_GAPS = 5, 15  # of conjugate gradients, whose preconditioner knows nothing of gaps
+_LEAST_CONTRAST = 0.25  # the bright parts of a faint picture still have their errors
 
 
 class OpenBoundaryStep(DataStep):
@@ -22,6 +23,7 @@ class OpenBoundaryStep(DataStep):
     :param saturated: those that only bound ``A x`` from below.
     :param dither: new white noise to add to ``y`` at each step, as a share of ``sigma``.
     :param ceiling: what is brighter goes around the denoiser.
+    :param contrast: of the scene, as a share of a photograph's. The start's error is in proportion to it.
     """
 
     def __init__(
@@ -34,10 +36,11 @@ class OpenBoundaryStep(DataStep):
         saturated: Tensor | None = None,
         dither: float | Tensor = 0.0,
         ceiling: float | None = None,
+        contrast: float = 1.0,
     ) -> None:
         super().__init__(y, sigma)
         self.operator, self.factor, self.saturated = operator, operator.factor, saturated
-        self.missing, self.ceiling = missing, ceiling
+        self.missing, self.ceiling, self.contrast = missing, ceiling, contrast
         self._windows, self._noise = Windowed(operator), MarginNoise()
         self._margin_level = white.view(-1, 1, 1, 1).minimum(self.sigma)
         self._dither_level = torch.as_tensor(dither).to(y).reshape(-1, 1, 1, 1) * self.sigma
@@ -48,6 +51,9 @@ class OpenBoundaryStep(DataStep):
         return self._windows.solve(
             lambda part, at, _: open_start(part, self.y[at], self.sigma, _within(self.saturated, at))
         )
+
+    def first_error(self, sigma_0: float | Tensor) -> Tensor:
+        return max(self.contrast, _LEAST_CONTRAST) * super().first_error(sigma_0)
 
     def __call__(self, v: Tensor, alpha: Tensor, k: int) -> Tensor:
         def solve(part: Convolution, at: Index, window: Index) -> Tensor:

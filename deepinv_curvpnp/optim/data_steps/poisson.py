@@ -7,6 +7,7 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
+from ...noise.level import STRONGEST_SIGMA
 from ...noise.photons import ANSCOMBE, Photons, RootScale, light_ratio
 from ...physics.convolution import Convolution
 from ...physics.filters import gaussian_filter
@@ -21,8 +22,9 @@ _FIRST_ERROR = 0.4  # of the schedule's, since a square root halves relative err
 _NOISE_GROWTH = 2.0  # how far noise alone raises the preview's peak
 _WEIGHT = 2.8  # on alpha: 2 matches the loss of even noise, and a little more keeps smooth scenes free of texture
 _ROOM = 0.8  # of [0, 1] for that preview, since the result is brighter still
-_STRONGEST = 0.08  # the most noise that the loop's network takes well
 _LEAST_ROOT = 0.3  # half that of no light
+_UNFAMILIARITY = 1.9  # at 1, the loop's network draws texture into smooth cells and rings around stars
+_REACHED = 3e-3  # the steps do not amplify noise beyond what this alpha would
 _TINY = 1e-3
 
 
@@ -37,9 +39,10 @@ class _Counts(NamedTuple):
     seen: Tensor
     saturated: Tensor | None
     weight: Tensor  # how much of each pixel's light is measured
+    absolute: Convolution | None  # the operator with its negative taps made positive, if it has any
 
     def mean(self, z: Tensor) -> Tensor:
-        return (self.forward(z) + self.ground).clamp_min(_TINY)
+        return (self.forward(z) + self.ground).clamp_min(_LEAST_ROOT**2)
 
     def observed(self, mean: Tensor) -> Tensor:
         return (
@@ -50,12 +53,15 @@ class _Counts(NamedTuple):
 
     def minimise(self, root: Tensor, alpha: Tensor, steps: int) -> Tensor:
         """The Poisson loss of ``u^2`` plus ``alpha |u - root|^2``: each step solves its EM surrogate exactly."""
-        total = self.weight + alpha
-        centre, u, last = alpha * root / (2 * total), root, root
+        u, last, weight = root, root, self.weight
         for step in range(steps):
             z, last = torch.lerp(last, u, 1 + step / (step + 3)).maximum(u / 2).square(), u
             mean = self.mean(z)
-            expected = z * (self.weight + self.adjoint(self.seen * (self.observed(mean) / mean - 1)))
+            ratio = self.observed(mean) / mean
+            if self.absolute is not None:  # where taps cancel, the loss curves more sharply than EM assumes
+                weight = self.absolute.adjoint(self.seen * self.absolute.forward(z) / mean * ratio.clamp_min(1)).relu()
+            expected, total = z * (weight + self.adjoint(self.seen * (ratio - 1))), weight + alpha
+            centre = alpha * root / (2 * total)
             u = centre + torch.addcdiv(centre.square(), expected, total).clamp_min(_TINY**2).sqrt()
             if steps > _PREVIEW_STEPS and step % _LOOK_EVERY == _LOOK_EVERY - 1 and (u - last).abs().max() < _SETTLED:
                 break
@@ -84,6 +90,7 @@ class PoissonStep(DataStep):
         if isinstance(operator, Convolution):
             self.factor, self._windows, self._noise = operator.factor, Windowed(operator), MarginNoise()
             self._gain = operator.kernel.detach().sum((2, 3), keepdim=True)
+            self._has_negative_taps = bool(operator.kernel.min() < 0)
             first = operator.interpolate(gaussian_filter(photons.counts(y), 1.0 / self.factor, 3)) / self._gain
         else:
             lit = operator.A(torch.ones_like(operator.A_adjoint(y)))
@@ -102,13 +109,17 @@ class PoissonStep(DataStep):
         # Peaks that have grown this far will go on growing, as stars do.
         before, after = ((t - low).amax((1, 2, 3), keepdim=True).clamp_min(_TINY) for t in (self._first, preview))
         self.scale = RootScale.of(
-            preview, _ROOM * ((before + _NOISE_GROWTH) / after).clamp(0.1, 1).square(), _STRONGEST
+            preview, _ROOM * ((before + _NOISE_GROWTH) / after).clamp(0.1, 1).square(), STRONGEST_SIGMA
         )
         super().__init__(y, self.scale.sigma)
 
     @property
     def level(self) -> Tensor:
         return self.photons.level(self.y)
+
+    @property
+    def unfamiliarity(self) -> Tensor:
+        return torch.full_like(self.sigma, _UNFAMILIARITY)
 
     def start(self) -> Tensor:
         return self.scale.enter(self._first)
@@ -123,7 +134,9 @@ class PoissonStep(DataStep):
             x = self.scale.enter(part.minimise(root[at], _WEIGHT * alpha, _STEPS))
             if not isinstance(part.operator, Convolution) or part.operator.padding != "valid":
                 return x
-            return x + self._noise(part.operator, part.seen, self.sigma, None, alpha, k, x.shape[1])
+            return x + self._noise(
+                part.operator, part.seen, self.sigma, None, _WEIGHT / 2 * alpha.clamp_min(_REACHED), k, x.shape[1]
+            )
 
         return self._solve(solve)
 
@@ -139,9 +152,8 @@ class PoissonStep(DataStep):
 
         def conserved(part: _Counts, at: Index) -> Tensor:
             mean = part.mean(z[at])
-            return z[at] * light_ratio(*(part.adjoint(part.seen * t) for t in (part.observed(mean), mean))).clamp(
-                0.5, 2
-            )
+            wanted, present = (part.adjoint(part.seen * t) for t in (part.observed(mean), mean))
+            return z[at] * light_ratio(wanted, present)
 
         x = self.photons.brightness(self._gain * self._solve(conserved, signed=True)) / self._gain
         return self.photons.above_black(x, self.photons.black / self._gain)
@@ -158,13 +170,25 @@ class PoissonStep(DataStep):
             )
             counts = self.photons.counts(self.y[at])
             seen = torch.ones_like(counts) if self.missing is None else (~self.missing[at]).to(counts).expand_as(counts)
-            weight = (part.absolute.adjoint if isinstance(part, Convolution) else adjoint)(seen).clamp_min(0)
-            ground = (ANSCOMBE - self.photons.floor / self.photons.gain) * (
-                1 - forward(torch.ones_like(weight)) / self._gain
-            )
+            weight = adjoint(seen).clamp_min(0)
+            absolute = part.absolute if isinstance(part, Convolution) and self._has_negative_taps else None
+            ground = counts.new_zeros(())
+            if not isinstance(part, Convolution) or part.padding == "constant":  # some samples see less than others
+                unlit = 1 - forward(torch.ones_like(weight)) / self._gain
+                ground = (ANSCOMBE - self.photons.floor / self.photons.gain) * unlit
             saturated = None if self.saturated is None else self.saturated[at]
             return function(
-                _Counts(part, forward, adjoint, counts if signed else counts.relu(), ground, seen, saturated, weight),
+                _Counts(
+                    part,
+                    forward,
+                    adjoint,
+                    counts if signed else counts.relu(),
+                    ground,
+                    seen,
+                    saturated,
+                    weight,
+                    absolute,
+                ),
                 index,
             )
 

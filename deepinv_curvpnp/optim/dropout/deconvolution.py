@@ -138,7 +138,7 @@ class DropoutDeconvolution(dinv.models.Reconstructor):
         if isinstance(noise, Photons):
             counts, operator = noise.counts(gain * mean).clamp_min(ANSCOMBE), fit.operator
             ratio = light_ratio(operator.adjoint(noise.counts(y)), operator.adjoint(operator.forward(counts)))
-            mean = noise.above_black(noise.brightness(counts * ratio.clamp(0.5, 2))) / gain
+            mean = noise.above_black(noise.brightness(counts * ratio)) / gain
         if padding != "valid":  # any padding is one possible scene beyond the border, so the valid model covers it
             mean, spread = fit.operator.frame(mean), fit.operator.frame(spread)
         check_finite(mean, "The result")
