@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..models import Networks
+from ..noise.denoising import denoise_photons
 from ..noise.model import Camera
 from ..tiling import sample_patches
-from .photon_denoising import denoise_photons
 from .problem import Problem, Result
 
 _LEEWAY = 1.25  # the factor on its own estimate within which the photo network follows the level that it is given

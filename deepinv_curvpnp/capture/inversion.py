@@ -1,13 +1,21 @@
 """Deblurring and enlarging one picture whose scene goes on past its borders."""
 
+from collections.abc import Callable
+from functools import partial
+
+from torch import Tensor
+
 from ..models import Networks
 from ..noise.correlation import estimate_correlation
 from ..noise.model import Camera
 from ..optim import CurvPnP, DataStep, DropoutDeconvolution
-from ..optim.data_steps import OpenBoundaryStep, PoissonStep
+from ..optim.data_steps import OpenBoundaryStep, PoissonStep, PreDenoisedStep
 from ..physics import Downsampling
 from ..physics.convolution import Convolution
+from .denoising import by_denoiser
 from .problem import Problem, Result
+
+_STRONG = 14 / 255  # from this level, enlarging is better after denoising than along with it
 
 
 def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
@@ -16,8 +24,10 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
     step: DataStep
     if photons is None:
         step = _for_even_noise(networks, strength, problem, operator)
-    else:
+    elif problem.factor == 1:
         step = PoissonStep(y, photons.stronger(strength), operator, problem.missing, problem.saturated)
+    else:
+        step = PreDenoisedStep.of_photons(y, photons.stronger(strength), networks, _for_clean(problem, operator))
     denoiser = networks.get("restoration", y.device)
     model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
     x, sigma, _, iterations = model.solve(y, physics, data_step=step)
@@ -35,11 +45,13 @@ def by_dropout(method: DropoutDeconvolution, strength: float, problem: Problem) 
     return Result(operator.frame(mean), level.item(), int(steps), operator.frame(spread), camera)
 
 
-def _for_even_noise(networks: Networks, strength: float, problem: Problem, operator: Convolution) -> OpenBoundaryStep:
+def _for_even_noise(networks: Networks, strength: float, problem: Problem, operator: Convolution) -> DataStep:
     """The step at a level that covers the capture's other errors as well as its noise."""
     y, deblurring = problem.y, problem.factor == 1
     noise = estimate_correlation(problem.within_range(), networks, problem.contrast)
     sigma = strength * (problem.sigma if problem.sigma is not None else noise.effective if deblurring else noise.level)
+    if not deblurring and sigma.item() > _STRONG:
+        return PreDenoisedStep(by_denoiser(networks, strength, False, problem).x, sigma, _for_clean(problem, operator))
     if share := noise.pre_denoising(sigma).item():
         within = problem.within_range()
         y.add_(networks.get("photo", y.device)(within).sub_(within), alpha=share)
@@ -54,6 +66,10 @@ def _for_even_noise(networks: Networks, strength: float, problem: Problem, opera
         ceiling=problem.ceiling,
         contrast=problem.contrast,
     )
+
+
+def _for_clean(problem: Problem, operator: Convolution) -> Callable[[Tensor, Tensor], DataStep]:
+    return partial(OpenBoundaryStep, operator=operator, white=problem.y.new_zeros(1), ceiling=problem.ceiling)
 
 
 def _camera(problem: Problem) -> tuple[Downsampling, Convolution]:

@@ -23,7 +23,7 @@ _TRIM, _KEPT = 12.0, 0.9931  # squares above this many variances are edges; Gaus
 _CLIPPED = 0.025  # the share of white pixels nearby from which the others are a biased sample
 _MODEL_ERROR = 0.04  # no bin's variance is trusted beyond this share, however many samples it has
 # What makes it photon noise: the variance rises by a factor, beyond chance, along a line, and with light tails.
-_RISE, _EVIDENCE, _UNEXPLAINED, _TAIL = 1.6, 20.0, 0.12, 0.012
+_RISE, _EVIDENCE, _UNEXPLAINED, _TAIL = 1.5, 12.0, 0.12, 0.012
 
 
 class Line(NamedTuple):

@@ -111,7 +111,8 @@ def find_photons(
     gain, offset, read_noise = camera or Camera()
     if gain is not None and offset is not None and read_noise is not None:
         return Photons.like(y, gain, offset - read_noise**2 / gain, offset) if gain else None
-    line = fit_line(y, missing, gain, offset)
+    # An offset alone says where the line starts only if there is no read noise, so the picture is asked first.
+    line = fit_line(y, missing, gain) or (None if offset is None else fit_line(y, missing, gain, offset))
     if line is None:
         return None
     darkest, brightest = map(float, y.aminmax())

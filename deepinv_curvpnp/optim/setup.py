@@ -13,7 +13,7 @@ from ..noise.model import described_by, find_photons
 from ..noise.outliers import find_outliers
 from ..noise.photons import Photons
 from .data_steps import DataStep, make_data_step
-from .data_steps.choice import is_picture, make_poisson_step
+from .data_steps.choice import is_picture, make_photon_step
 from .data_steps.mixed import MixedStep
 
 NoiseEstimator = Callable[[Tensor], Tensor]
@@ -44,7 +44,7 @@ def data_step_for(y: Tensor, physics: dinv.physics.LinearPhysics, noise: Noise |
         return even()
     stand_in = Photons.like(y[:1], 1.0, 0.0, 0.0)
     photons = Photons.like(y, *map(torch.cat, zip(*((one or stand_in)[:3] for one in found), strict=True)))
-    step = make_poisson_step(y, physics, photons)
+    step = make_photon_step(y, physics, photons, networks)
     return step if all(found) else MixedStep(torch.tensor([bool(one) for one in found], device=y.device), step, even())
 
 

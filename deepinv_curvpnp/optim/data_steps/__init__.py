@@ -4,5 +4,6 @@ from .base import DataStep
 from .choice import checked_measurement, make_data_step
 from .open_boundary import OpenBoundaryStep
 from .poisson import PoissonStep
+from .pre_denoised import PreDenoisedStep
 
-__all__ = ["DataStep", "OpenBoundaryStep", "PoissonStep", "checked_measurement", "make_data_step"]
+__all__ = ["DataStep", "OpenBoundaryStep", "PoissonStep", "PreDenoisedStep", "checked_measurement", "make_data_step"]

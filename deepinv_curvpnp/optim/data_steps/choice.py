@@ -12,6 +12,7 @@ from .base import DataStep
 from .convolution import ConvolutionStep
 from .open_boundary import OpenBoundaryStep
 from .poisson import PoissonStep
+from .pre_denoised import PreDenoisedStep
 from .proximal import ProximalStep
 
 
@@ -47,6 +48,12 @@ def make_data_step(y: Tensor, physics: dinv.physics.LinearPhysics, sigma: Tensor
     return OpenBoundaryStep(y, sigma, operator, networks.get("gaussian", y.device).estimate_noise(y.detach()))
 
 
-def make_poisson_step(y: Tensor, physics: dinv.physics.LinearPhysics, photons: Photons) -> PoissonStep:
+def make_photon_step(y: Tensor, physics: dinv.physics.LinearPhysics, photons: Photons, networks: Networks) -> DataStep:
     """The data step for a checked measurement with photon noise."""
-    return PoissonStep(y, photons, Convolution.of(physics, y) if Convolution.describes(physics) else physics)
+    if not Convolution.describes(physics):
+        return PoissonStep(y, photons, physics)
+    if (operator := Convolution.of(physics, y)).factor == 1:
+        return PoissonStep(y, photons, operator)
+    return PreDenoisedStep.of_photons(
+        y, photons, networks, lambda clean, sigma: make_data_step(clean, physics, sigma, networks)
+    )

@@ -73,7 +73,7 @@ class PoissonStep(DataStep):
 
     The step minimises the exact Poisson loss of :math:`A u^2`, plus a multiple of :math:`\alpha \|u - v\|^2`.
 
-    :param operator: a convolution, or a physics with no negative entries.
+    :param operator: a blur, or a physics with no negative entries.
     :param missing: the samples of ``y`` to leave out.
     :param saturated: those that only bound the light from below.
     """
@@ -88,10 +88,10 @@ class PoissonStep(DataStep):
     ) -> None:
         self.y, self.photons, self.operator, self.missing, self.saturated = y, photons, operator, missing, saturated
         if isinstance(operator, Convolution):
-            self.factor, self._windows, self._noise = operator.factor, Windowed(operator), MarginNoise()
+            self._windows, self._noise = Windowed(operator), MarginNoise()
             self._gain = operator.kernel.detach().sum((2, 3), keepdim=True)
             self._has_negative_taps = bool(operator.kernel.min() < 0)
-            first = operator.interpolate(gaussian_filter(photons.counts(y), 1.0 / self.factor, 3)) / self._gain
+            first = operator.interpolate(gaussian_filter(photons.counts(y), 1.0, 3)) / self._gain
         else:
             lit = operator.A(torch.ones_like(operator.A_adjoint(y)))
             if lit.is_complex() or lit.min() < -_TINY * lit.max():

@@ -4,16 +4,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models import CUNet
-from ..noise.level import STRONGEST_SIGMA
-from ..noise.photons import ANSCOMBE, READABLE_COUNTS, Photons, light_ratio, stabilised, unbiased_square
 from ..physics.filters import gaussian_filter
+from .level import STRONGEST_SIGMA
+from .photons import ANSCOMBE, READABLE_COUNTS, Photons, light_ratio, stabilised, unbiased_square
 
 _BINNED = (0.8, 2.0)  # photons a pixel: below these the result of 2x2 bins is better, and above them that of pixels
 _STRONGEST_WHITE = 0.2  # the ``gaussian`` weights learned stronger noise than the others
 _SMALLEST = 16  # pixels a side that are still binned
 
 
-def denoise_photons(network: CUNet, y: Tensor, photons: Photons, strength: float, blind: bool) -> Tensor:
+def denoise_photons(network: CUNet, y: Tensor, photons: Photons, strength: float = 1.0, blind: bool = False) -> Tensor:
     """Denoise the square root of the counts, then give each neighbourhood its light back.
 
     :param blind: where there are enough photons, go by the network's estimate of the level and not by the gain.
