@@ -27,22 +27,25 @@ class Record:
             if path.exists():
                 raise FileExistsError(f"{path} exists: resume that run, or choose another output folder.")
 
-    def load(self, settings: dict[str, Any], any_lr: bool = False) -> dict[str, Any]:
-        """The checkpoint, if it belongs to a run with these settings. The batches may differ."""
+    def load(self) -> dict[str, Any]:
+        """The checkpoint."""
         if not self.checkpoint.exists():
             raise FileNotFoundError(f"There is no checkpoint to resume in {self.folder}.")
         try:
             state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
-            version, stored = state["format"], state["settings"]
+            version, _ = state["format"], state["settings"]
         except (RuntimeError, OSError, pickle.UnpicklingError, EOFError, LookupError, TypeError) as error:
             raise ValueError(f"The checkpoint {self.checkpoint} is damaged: {str(error)[:200]}") from error
         if version != FORMAT:
             raise ValueError(f"{self.checkpoint} has format {version}, which needs a newer deepinv-curvpnp.")
+        return state
+
+    def check_same(self, stored: dict[str, Any], settings: dict[str, Any], any_lr: bool = False) -> None:
+        """Refuse to go on under other settings than the checkpoint's. The batches may differ."""
         wanted = _binding(settings)
         for key, value in _binding(stored).items():
             if wanted.get(key) != value and not (key == "lr" and any_lr):
                 raise ValueError(f"The run in {self.folder} has {key} = {value}, not {wanted.get(key)}.")
-        return state
 
     def save(self, state: dict[str, Any]) -> None:
         """Write the checkpoint, and the curves of its ``history``."""

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import warnings
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from ..checks import check_positive
+from ..files.atomic import lock_folder
 from ..hardware import Precision, choose_device, process_group, reduced_dtype
 from ..models import CUNet, Layout
 from ..models.engines import EngineName
@@ -89,6 +91,7 @@ def train(
         process_group(device) as rank,
         torch.random.fork_rng([device] if device.type == "cuda" else []),
         torch.enable_grad(),
+        ExitStack() as held,
     ):
         torch.manual_seed(seed)
         network = (
@@ -96,18 +99,22 @@ def train(
             if start
             else CUNet(None, size=size or plan.size, level_map=level_map, curvature_map=curvature_map, engine=engine)
         )
-        crops, held_out = _split(images, validation, plan, network.channels, seed)
+        record = None if output is None else Record(Path(output))
+        checkpoint = record.load() if record and resume else None
+        # A run that version 0.1 began goes on with the files that it read, which were of fewer formats.
+        narrow = checkpoint is not None and checkpoint["settings"].get("narrow", True)
+        crops, held_out = _split(images, validation, plan, network.channels, seed, narrow)
         settings = {"recipe": plan.name, "steps": plan.steps, "minutes": minutes, "lr": plan.lr, "seed": seed}
         settings |= {"stages": [[stage.patch, stage.batch] for stage in plan.stages], "images": len(crops.among)}
-        settings = json.loads(json.dumps(settings | network.architecture))
-        record = None if output is None else Record(Path(output))
-        checkpoint = record.load(settings, any_lr=lr is None) if record and resume else None
-        if checkpoint:
+        settings = json.loads(json.dumps(settings | {"narrow": narrow} | network.architecture))
+        if record and rank == 0:
+            held.enter_context(lock_folder(record.folder))
+        if record and checkpoint:
+            record.check_same(checkpoint["settings"], settings, any_lr=lr is None)
             settings["lr"] = checkpoint["settings"]["lr"]
             plan = replace(plan, lr=settings["lr"])
         if record and not resume:
             record.check_unused()
-            record.folder.mkdir(parents=True, exist_ok=True)
 
         trainer = _trainer(network, plan, not start, crops, precision, device, progress)
         trainer.validation, trainer.record, trainer.settings = held_out, record, settings
@@ -147,10 +154,14 @@ def _fitted(
     return replace(recipe, stages=stages, steps=steps or recipe.steps, lr=lr)
 
 
-def _split(images: Any, validation: Any, recipe: Recipe, channels: int, seed: int) -> tuple[Crops, list[torch.Tensor]]:
+def _split(
+    images: Any, validation: Any, recipe: Recipe, channels: int, seed: int, narrow: bool
+) -> tuple[Crops, list[torch.Tensor]]:
     """The training crops, and fixed crops of other images to validate on."""
     patch = max(stage.patch for stage in recipe.stages)
-    images, validation = (ImageFiles(s, patch) if isinstance(s, str | os.PathLike) else s for s in (images, validation))
+    images, validation = (
+        ImageFiles(s, patch, narrow=narrow) if isinstance(s, str | os.PathLike) else s for s in (images, validation)
+    )
     kept, held = range(len(images)), None
     if validation is None:
         validation = images
