@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .models import CUNet
     from .optim import BlindHQS, CurvPnP, DropoutDeconvolution
-    from .restore import deblur, denoise, estimate_noise_model, upscale
+    from .restore import deblur, denoise, estimate_kernel, estimate_noise_model, upscale
 
 __all__ = [
     "BlindHQS",
@@ -23,7 +23,7 @@ __all__ = [
 _EXPORTS = {
     "models": ("CUNet",),
     "optim": ("BlindHQS", "CurvPnP", "DropoutDeconvolution"),
-    "restore": ("deblur", "denoise", "estimate_noise_model", "upscale"),
+    "restore": ("deblur", "denoise", "estimate_kernel", "estimate_noise_model", "upscale"),
     "noise": (),
     "physics": (),
     "training": (),

@@ -8,6 +8,7 @@ import deepinv as dinv
 from numpy import ndarray
 from torch import Tensor
 
+from .blur import FAMILIES, stacked
 from .capture.batches import restore_each
 from .capture.colour import in_linear_light
 from .capture.denoising import by_denoiser, measure_noise
@@ -16,13 +17,14 @@ from .capture.options import Options
 from .capture.problem import Stage
 from .capture.report import Report
 from .capture.saturation import with_saturation
+from .capture.unknown_blur import UnknownBlur
 from .models import Networks
 from .models.networks import Role
 from .noise.model import as_noise_model, described_by
 from .optim import DropoutDeconvolution
 from .physics import as_kernel, bicubic_kernel
 
-__all__ = ["Options", "Report", "deblur", "denoise", "estimate_noise_model", "upscale"]
+__all__ = ["Options", "Report", "deblur", "denoise", "estimate_kernel", "estimate_noise_model", "upscale"]
 
 Kernel = str | Tensor | ndarray
 
@@ -40,23 +42,23 @@ def denoise(y: Tensor, **options: Any) -> Tensor:
     0.05
     """
     settings = Options(**options)
-    return restore_each(
-        y, partial(by_denoiser, _networks(settings, "photo"), settings.strength, bool(settings.weights)), settings
-    )
+    solver = partial(by_denoiser, _networks(settings, "photo"), settings.strength, bool(settings.weights))
+    return restore_each(y, solver, settings, maps=True)
 
 
 def deblur(
     y: Tensor,
-    kernel: Kernel,
+    kernel: Kernel | None = None,
     *,
     linear: bool = False,
     method: Literal["curvpnp", "dropout"] | DropoutDeconvolution = "curvpnp",
     **options: Any,
 ) -> Tensor:
-    """Remove a known blur, and noise of an unknown level. ``y``, ``options`` and the result are as in :func:`denoise`.
+    """Remove blur, and noise of an unknown level. ``y``, ``options`` and the result are as in :func:`denoise`.
 
-    :param kernel: a name such as ``"gaussian:1.5"``, or an array of any scale. It is a convolution kernel, with its
-        centre at ``(h // 2, w // 2)``.
+    :param kernel: by default it is estimated, as by :func:`estimate_kernel`; ``"gaussian"``, ``"disk"`` or ``"motion"``
+        fits that family. Or a name with a size such as ``"gaussian:1.5"``, or an array of any scale: a convolution
+        kernel, with its centre at ``(h // 2, w // 2)``.
     :param linear: undo the sRGB tone curve first, since lenses blur light and not code values.
     :param method: ``"dropout"``, or a :class:`~deepinv_curvpnp.DropoutDeconvolution`, uses no trained weights.
 
@@ -65,16 +67,47 @@ def deblur(
     torch.Size([1, 1, 24, 32])
     """
     settings = Options(**options)
+    stages: list[Stage] = [in_linear_light, with_saturation] if linear else [with_saturation]
     if method == "dropout":
         method = DropoutDeconvolution(show_progress_bar=settings.progress)
-    if isinstance(method, DropoutDeconvolution):
-        solver = partial(by_dropout, method, settings.strength)
-    elif method == "curvpnp":
-        solver = partial(by_curvpnp, _networks(settings, "restoration"), settings.strength)
-    else:
+    if not isinstance(method, DropoutDeconvolution) and method != "curvpnp":
         raise ValueError(f"method must be 'curvpnp' or 'dropout', not {method!r}.")
-    stages: list[Stage] = [in_linear_light, with_saturation] if linear else [with_saturation]
-    return restore_each(y, solver, settings, stages, as_kernel(kernel))
+    networks = _networks(settings, "restoration")
+    if kernel is None or (isinstance(kernel, str) and kernel.lower() in FAMILIES):
+        if method != "curvpnp":
+            raise ValueError("The dropout method needs the kernel, since estimating one takes trained weights.")
+        return restore_each(y, UnknownBlur(networks, settings.strength, kernel and kernel.lower()), settings, stages)
+    if isinstance(method, DropoutDeconvolution):
+        return restore_each(y, partial(by_dropout, method, settings.strength), settings, stages, as_kernel(kernel))
+    return restore_each(y, partial(by_curvpnp, networks, settings.strength), settings, stages, as_kernel(kernel))
+
+
+def estimate_kernel(y: Tensor, family: str | None = None, **options: Any) -> Tensor:
+    r"""Find the blur kernel :math:`k` in :math:`y = k * x + n` from each picture alone, with no size given.
+
+    Free-form kernels are found from coarse to fine under an :math:`\ell_0` prior on gradients (Xu, Zheng and Jia,
+    2013), and refined against the scene that the fast loop restores. They compete with fitted Gaussians, disks and
+    lines, and with no blur at all, for the sparsest restored gradients.
+
+    :param y: images of shape (B, C, H, W). The channels of an image share one kernel.
+    :param family: ``"gaussian"``, ``"disk"`` or ``"motion"``, to fit only that.
+    :param options: see :class:`~deepinv_curvpnp.restore.Options`.
+    :return: a filter for :class:`deepinv.physics.Blur`, of shape (B, 1, h, w) with odd sides, centred on its centroid.
+        It is a single 1 for a picture that is sharp, or that no kernel explains.
+
+    >>> import torch
+    >>> estimate_kernel(torch.full((1, 1, 32, 32), 0.5))
+    tensor([[[[1.]]]])
+    """
+    if family is not None and family not in FAMILIES:
+        raise ValueError(f"family must be one of {', '.join(FAMILIES)}, not {family!r}.")
+    settings, reports = Options(**options), list[Report]()
+    solver = UnknownBlur(_networks(settings, "restoration"), settings.strength, family).only_estimating()
+    restore_each(y, solver, replace(settings, report=reports.append), [with_saturation])
+    for report in reports:
+        if settings.report:
+            settings.report(report)
+    return stacked([report.kernel for report in reports]).to(y.device)
 
 
 def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any) -> Tensor:
@@ -127,4 +160,5 @@ def _networks(options: Options, role: Role) -> Networks:
     """The caller's networks, with ``weights`` in the task's main role."""
     changes: dict[str, Any] = {role: options.weights} if options.weights else {}
     changes |= {"tile": options.tile, "precision": options.precision, "show_progress_bar": options.progress}
+    changes["fast"] = options.fast
     return replace(options.networks or Networks(), **changes)

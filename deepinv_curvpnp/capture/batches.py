@@ -30,8 +30,12 @@ def restore_each(
     last: Sequence[Stage] = (),
     kernel: Tensor | None = None,
     factor: int = 1,
+    maps: bool = False,
 ) -> Tensor:
-    """Take each picture through the stages that every task has, then through ``last``, to the solver and back."""
+    """Take each picture through the stages that every task has, then through ``last``, to the solver and back.
+
+    :param maps: accept a noise level for each pixel.
+    """
     check_shape(y, integers=True)
     if options.alpha and y.shape[1] < 2:
         raise ValueError("alpha=True needs a channel of opacity after the picture's own.")
@@ -57,7 +61,7 @@ def restore_each(
         return replace(results[0], x=results[0].x if len(results) == 1 else torch.cat([r.x for r in results], 1))
 
     out = y.new_empty(*y.shape[:2], y.shape[2] * factor, y.shape[3] * factor)
-    for index, (sigma, camera) in enumerate(_given_noise(y, options, maps=kernel is None)):
+    for index, (sigma, camera) in enumerate(_given_noise(y, options, maps)):
         blur = None if kernel is None else kernel[index % len(kernel)][None]
         problem = Problem(y[index : index + 1], blur, factor, sigma, camera)
         out[index] = solve_through([without_alpha] * options.alpha, solve_pictures, problem).x[0]

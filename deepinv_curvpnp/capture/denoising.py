@@ -22,7 +22,7 @@ def by_denoiser(networks: Networks, strength: float, chosen: bool, problem: Prob
         within = problem.within_range()
         x, level = _denoise_even(networks, strength, within, problem.sigma)
         return Result(x if within is y else x.add_(y).sub_(within), level, 1)
-    network = networks.get("photo" if chosen or photons.correlated else "gaussian", y.device)
+    network = networks.denoiser("photo" if chosen or photons.correlated else "gaussian", y.device)
     x = denoise_photons(network, y, photons, strength, blind=problem.camera is None or not problem.camera.gain)
     return Result(x, strength * photons.level(y).item(), 1, camera=Camera.of(photons))
 
@@ -40,7 +40,7 @@ def measure_noise(networks: Networks, problem: Problem) -> Result:
 
 def _denoise_even(networks: Networks, strength: float, y: Tensor, sigma: Tensor | None) -> tuple[Tensor, float]:
     """At a level for each pixel, whose mean is returned too."""
-    network = networks.get("photo", y.device)
+    network = networks.denoiser("photo", y.device)
 
     def rule(found: Tensor) -> Tensor:
         return strength * (found if sigma is None else sigma)
@@ -53,5 +53,5 @@ def _denoise_even(networks: Networks, strength: float, y: Tensor, sigma: Tensor 
         x = torch.lerp(y, x, (_LEEWAY * level / found).clamp_max(1))
         more = (level.square() - (_LEEWAY * found).square()).relu_().sqrt_()
         if more.any():
-            x = torch.where(more > 0, networks.get("gaussian", y.device)(x, more), x)
+            x = torch.where(more > 0, networks.denoiser("gaussian", y.device)(x, more), x)
     return x, level.mean().item()

@@ -28,7 +28,7 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
         step = PoissonStep(y, photons.stronger(strength), operator, problem.missing, problem.saturated)
     else:
         step = PreDenoisedStep.of_photons(y, photons.stronger(strength), networks, _for_clean(problem, operator))
-    denoiser = networks.get("restoration", y.device)
+    denoiser = networks.denoiser("restoration", y.device)
     model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
     x, sigma, _, iterations = model.solve(y, physics, data_step=step)
     return Result(operator.frame(x), sigma.item(), int(iterations), camera=photons and Camera.of(photons))
@@ -49,12 +49,13 @@ def _for_even_noise(networks: Networks, strength: float, problem: Problem, opera
     """The step at a level that covers the capture's other errors as well as its noise."""
     y, deblurring = problem.y, problem.factor == 1
     noise = estimate_correlation(problem.within_range(), networks, problem.contrast)
-    sigma = strength * (problem.sigma if problem.sigma is not None else noise.effective if deblurring else noise.level)
+    found = noise.effective.clamp_min(problem.doubt) if deblurring else noise.level
+    sigma = strength * (found if problem.sigma is None else problem.sigma)
     if not deblurring and sigma.item() > _STRONG:
         return PreDenoisedStep(by_denoiser(networks, strength, False, problem).x, sigma, _for_clean(problem, operator))
     if share := noise.pre_denoising(sigma).item():
         within = problem.within_range()
-        y.add_(networks.get("photo", y.device)(within).sub_(within), alpha=share)
+        y.add_(networks.denoiser("photo", y.device)(within).sub_(within), alpha=share)
     return OpenBoundaryStep(
         y,
         sigma,

@@ -47,6 +47,8 @@ class Options:
     weights: CUNet | Source | None = None
     #: Replaces the other networks too, which read the noise and remove its correlated part.
     networks: Networks | None = None
+    #: Use the networks' estimators alone as the denoisers: over ten times less work, for about 1 dB.
+    fast: bool = False
     #: The side of the tiles that a large image is processed in. The memory needed grows with its square.
     tile: int | None = 1024
     #: As for :class:`~deepinv_curvpnp.CUNet`.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
+from ..blur import Estimate
 from ..models import Networks
 from ..noise.model import Camera, find_photons
 from ..noise.photons import Photons
@@ -24,6 +25,8 @@ class Problem:
     #: Beyond this, and as far on the other side of 1/2, values are so far above the noise that they go around the
     #: networks.
     ceiling: float | None = None
+    first_channel: bool = True  #: False for the later channels of an image whose channels are separate problems.
+    doubt: float = 0.0  #: The error that an estimated kernel leaves in the blurred picture, as a noise level.
     contrast: float = 1.0  #: Of the picture's fainter half, as a share of an ordinary photograph's.
 
     def without(self, samples: Tensor) -> "Problem":
@@ -36,7 +39,7 @@ class Problem:
             t if t is None else t[:, index % t.shape[1], None] for t in (self.y, self.kernel, self.missing)
         )
         assert y is not None
-        return replace(self, y=y, kernel=kernel, missing=missing)
+        return replace(self, y=y, kernel=kernel, missing=missing, first_channel=index == 0)
 
     def within_range(self) -> Tensor:
         """The part of ``y`` that the networks see."""
@@ -56,6 +59,7 @@ class Result:
     iterations: int
     uncertainty: Tensor | None = None
     camera: Camera | None = None  #: With photon noise.
+    blur: Estimate | None = None  #: With an estimated kernel.
     outliers: int = 0
     value_range: tuple[float, float] = (0.0, 1.0)
 

@@ -26,6 +26,11 @@ class Report(_Fields):
     uncertainty: Tensor | None  #: The dropout method's standard deviation, of shape (1, C, H, W).
     #: A ``GaussianNoise`` or a :class:`~deepinv_curvpnp.noise.PhotonNoise`; ``None`` if each channel has its own.
     noise: dinv.physics.NoiseModel | None = None
+    #: The kernel that ``deblur`` estimated, of shape (1, 1, h, w): a single 1 if it did not sharpen.
+    kernel: Tensor | None = None
+    #: What that kernel is: ``"free-form"``, a name such as ``"disk:3.2"``, ``"sharp"``, or ``"unexplained"`` if the
+    #: picture looks blurred but no kernel explains it.
+    blur: str | None = None
     outliers: int = 0  #: The hot and dead pixels that were filled in.
     value_range: tuple[float, float] = (0.0, 1.0)  #: What was taken for black and white.
     channels: tuple["Report", ...] = ()  #: A report for each channel, if they were separate problems.
@@ -41,6 +46,8 @@ def report_on(results: Sequence[Result]) -> Report:
     report = Report(sigma, max(result.iterations for result in results), torch.cat(spreads, 1) if spreads else None)
     lows, highs = zip(*(result.value_range for result in results), strict=True)
     report.outliers, report.value_range = sum(result.outliers for result in results), (min(lows), max(highs))
+    if estimate := results[0].blur:
+        report.kernel, report.blur = estimate.kernel.cpu()[None, None], estimate.name
     if len(results) > 1:
         report.channels = tuple(report_on([result]) for result in results)
     else:

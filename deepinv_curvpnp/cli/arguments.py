@@ -12,7 +12,7 @@ KERNEL_CHOICES = "a file (picture, .npy, .mat or text), gaussian:STD, disk:RADIU
 
 def build_parser() -> ArgumentParser:
     """The parser of every command. Its result names, as ``module``, the module that runs it."""
-    parser = ArgumentParser(prog="curvpnp", description="Restore images without knowing their noise level.")
+    parser = ArgumentParser(prog="curvpnp", description="Restore images without knowing their noise or their blur.")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, module: str, summary: str) -> ArgumentParser:
@@ -22,8 +22,9 @@ def build_parser() -> ArgumentParser:
 
     _add_restoring(command("denoise", "restoring", "remove noise"))
 
-    deblur = command("deblur", "restoring", "remove a known blur")
-    _add_kernel(deblur, f"the blur: {KERNEL_CHOICES}")
+    deblur = command("deblur", "restoring", "remove blur, known or not")
+    _add_kernel(deblur, f"the blur: {KERNEL_CHOICES}; gaussian, disk or motion alone is fitted; default: estimated")
+    deblur.add_argument("--save-kernel", action="store_true", help="also write the kernel, as NAME.kernel.tif")
     _add_restoring(deblur)
     deblur.add_argument("--linear", action="store_true", help="undo the sRGB curve first, and put it back after")
     dropout = deblur.add_argument_group("without trained weights")
@@ -92,6 +93,7 @@ def _add_restoring(parser: ArgumentParser) -> None:
         metavar=("GAUSSIAN", "PHOTO", "RESTORATION"),
         help="weights for all three roles; with your own, no shipped file is read",
     )
+    add("--fast", action="store_true", help="several times faster, for about 1 dB")
     add("--tile", type=_positive(int), default=1024, help="a smaller tile needs less memory (default: 1024)")
     add(
         "--format",
@@ -105,7 +107,9 @@ def _add_restoring(parser: ArgumentParser) -> None:
     add("--compare", action="store_true", help="also write NAME.compare.png, before and after")
     add("--json", action="store_true", help="print each file's noise, iterations and time as a line of JSON")
     _add_hardware(parser, "auto")
-    parser.set_defaults(kernel=None, flip_kernel=False, factor=1, method="curvpnp", uncertainty=False)
+    parser.set_defaults(
+        kernel=None, flip_kernel=False, factor=1, method="curvpnp", uncertainty=False, save_kernel=False
+    )
 
 
 def _add_train(parser: ArgumentParser) -> None:

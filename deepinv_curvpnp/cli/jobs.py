@@ -12,7 +12,7 @@ from unicodedata import normalize
 from ..files.formats import FORMATS, RAW_ADVICE, RAW_SUFFIXES, format_of
 from ..files.images import list_folder, read_header
 
-COMPARE, UNCERTAINTY = ".compare.png", ".uncertainty.tif"
+COMPARE, UNCERTAINTY, KERNEL = ".compare.png", ".uncertainty.tif", ".kernel.tif"
 _SUBSTITUTES = (".png", ".tif")  # for an image that its own format cannot hold; the last holds any
 
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import sys
 import time
 from argparse import Namespace
 from functools import cache
@@ -16,11 +17,15 @@ from ..files.images import read_header
 from ..files.networks import read_description
 from .arguments import KERNEL_CHOICES
 from .console import complain, say, wants_bars
-from .jobs import COMPARE, UNCERTAINTY, Job, Plan, describe, plan
+from .jobs import COMPARE, KERNEL, UNCERTAINTY, Job, Plan, describe, plan
 from .kernels import Kernel, check_fits, load_kernel
 
 if TYPE_CHECKING:
     from .worker import Worker
+
+
+_WORTH_SAYING, _LONG = 10, 120  # seconds
+_VERDICTS = {"sharp": "no blur found, so only denoised", "unexplained": "no kernel explains the blur, so only denoised"}
 
 
 class _Fatal(Exception):
@@ -32,7 +37,9 @@ def run(arguments: Namespace) -> int:
     _check_options(arguments)
     weights = [name for name in (arguments.weights, *(arguments.networks or ())) if name]
     also_read = [Path(name) for name in (arguments.kernel, *weights) if name]
-    endings = (COMPARE,) * arguments.compare + (UNCERTAINTY,) * arguments.uncertainty
+    endings = (
+        (COMPARE,) * arguments.compare + (UNCERTAINTY,) * arguments.uncertainty + (KERNEL,) * arguments.save_kernel
+    )
     batch = plan(arguments.inputs, arguments.output, arguments.format, arguments.factor, endings, also_read)
     # Kernel and weights files are checked before torch has loaded, so that a bad one is refused at once.
     kernel = load_kernel(arguments.kernel) if arguments.kernel else None
@@ -52,12 +59,13 @@ def run(arguments: Namespace) -> int:
         except (ValueError, OSError) as error:
             raise _Fatal(error) from error
 
-    for job in tqdm(jobs, unit="file", disable=len(jobs) < 2 or not wants_bars(arguments.quiet)):
+    for number, job in enumerate(tqdm(jobs, unit="file", disable=len(jobs) < 2 or not wants_bars(arguments.quiet))):
         try:
             if arguments.skip_existing and all(path.exists() for path in job.outputs):
                 _announce(arguments, job, {"skipped": True}, "already done")
                 continue
             notes = _check_job(arguments, batch, job, kernel)
+            _forecast(arguments, job, worker(), jobs[number:])
             restore, began = worker().restore, time.perf_counter()
             found: dict[str, Any] = restore(job) | {"seconds": round(time.perf_counter() - began, 3)}
             _announce(arguments, job, found, _summary(found))
@@ -91,6 +99,29 @@ def _rank() -> tuple[int, int]:
     return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
+def _forecast(arguments: Namespace, job: Job, worker: "Worker", left: list[Job]) -> None:
+    """Say how long a file will take, and the files left if they are like it, when that is worth knowing."""
+    if arguments.quiet or (seconds := worker.expected_seconds(read_header(job.source))) * len(left) < _WORTH_SAYING:
+        return
+    if seconds < _WORTH_SAYING and worker.has_forecast:
+        return
+    worker.has_forecast, total = True, seconds * len(left)
+    line = f"{job.source}: about {_duration(seconds)}" + f", and {_duration(total)} for the {len(left)} files left" * (
+        len(left) > 1
+    )
+    say(line + "; --fast is several times quicker" * (total > _LONG and not arguments.fast), sys.stderr)
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
 def _summary(found: dict[str, Any]) -> str:
     """What was found in a file, in one line."""
 
@@ -104,6 +135,8 @@ def _summary(found: dict[str, Any]) -> str:
             f"photon noise of gain {listed(gains)}"
             + f" in {len(gains)} of {len(pictures)}" * (len(gains) < len(pictures))
         )
+    for blur in found.get("kernel", [])[:8]:
+        parts.append(_VERDICTS.get(blur["kind"], f"blur {blur['kind']} of {blur['height']}x{blur['width']} px"))
     if count := sum(found["outliers"]):
         parts.append(f"{count} hot or dead pixel{'s' * (count > 1)} filled in")
     return f"{', '.join(parts)}, {found['seconds']:.1f} s"
@@ -114,8 +147,8 @@ def _check_options(arguments: Namespace) -> None:
         raise ValueError("--sigma means even noise, and --gain and --offset photon noise: give one or the other.")
     if arguments.command != "deblur":
         return
-    if not arguments.kernel:
-        raise ValueError(f"deblur needs the blur as --kernel: {KERNEL_CHOICES}.")
+    if not arguments.kernel and arguments.method == "dropout":
+        raise ValueError(f"--method dropout needs the blur as --kernel: {KERNEL_CHOICES}.")
     dropout_options = (arguments.uncertainty or None, arguments.preset, arguments.steps, arguments.seed)
     if arguments.method != "dropout" and any(option is not None for option in dropout_options):
         raise ValueError("--uncertainty, --preset, --steps and --seed need --method dropout.")

@@ -1,7 +1,9 @@
 """Restores one file after another, with the kernel and the weights loaded once."""
 
+import timeit
 from argparse import Namespace
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +13,25 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import restore
-from ..files.images import read_image, write_image
+from ..blur import FAMILIES, stacked
+from ..files.images import Header, read_image, write_image
 from ..hardware import choose_device, parse_precision
 from ..models import CUNet, Networks
+from ..models.networks import Role
 from ..noise import PhotonNoise
 from ..optim import DropoutDeconvolution
 from ..physics import as_kernel
 from .console import wants_bars
-from .jobs import COMPARE, UNCERTAINTY, Job
+from .jobs import COMPARE, KERNEL, UNCERTAINTY, Job
 from .kernels import Kernel
 
 _COMPARE_SIDE = 4096
+_SMALL, _PROBE = (
+    0.5,
+    192,
+)  # megapixels that are not worth timing the network for, and the side of the image that times it
+#: What each command costs, in calls of the full network: by default, and with --fast.
+_CALLS = {"denoise": (1.2, 0.2), "deblur": (7.0, 1.8), "upscale": (5.0, 0.9)}
 
 
 class Worker:
@@ -36,7 +46,10 @@ class Worker:
             gaussian, photo, restoration = map(CUNet, arguments.networks)
             options["networks"] = Networks(gaussian=gaussian, photo=photo, restoration=restoration)
         self.origin = None
-        if kernel is not None:
+        options["fast"], self.has_forecast = arguments.fast, False
+        if isinstance(kernel, str) and kernel.lower() in FAMILIES and arguments.command == "deblur":
+            options["kernel"] = kernel
+        elif kernel is not None:
             try:
                 blur = as_kernel(kernel)
             except ValueError as error:
@@ -58,6 +71,27 @@ class Worker:
             )
         self.function = partial(getattr(restore, arguments.command), progress=bars, **options)
 
+    def expected_seconds(self, header: Header) -> float:
+        """A guess of a file's time, from the denoiser's pace here; 0 for the dropout method, whose bar gives its own."""
+        pages, channels, height, width = header.shape
+        pictures = pages * (1 if header.colour and channels - header.alpha == 3 else channels - header.alpha)
+        megapixels = pictures * height * width * self.arguments.factor**2 / 1e6
+        if self.arguments.method == "dropout" or megapixels < _SMALL:
+            return 0.0
+        return megapixels * self._pace * _CALLS[self.arguments.command][self.arguments.fast]
+
+    @cached_property
+    def _pace(self) -> float:
+        """Seconds for one call of the full network on a megapixel."""
+        options = self.function.keywords
+        own = options.get("networks") or Networks()
+        role: Role = "photo" if self.arguments.command == "denoise" else "restoration"
+        chosen: dict[str, Any] = {role: options["weights"]} if "weights" in options else {}
+        network = replace(own, precision=options["precision"], **chosen).get(role, options["device"])
+        probe = torch.rand(1, 3, _PROBE, _PROBE, device=options["device"])
+        with torch.no_grad():
+            return min(timeit.repeat(lambda: network(probe).sum().item(), number=1, repeat=2)) / (_PROBE**2 / 1e6)
+
     def restore(self, job: Job) -> dict[str, Any]:
         """Write the job's outputs, the main one last, and return what was found."""
         pixels, header = read_image(job.source)
@@ -68,8 +102,15 @@ class Worker:
         x = self.function(y, value_range=self.arguments.range or "auto", report=reports.append, **of_file)
         span = (reports[0].channels or reports)[0].value_range if colours.stop != 3 else reports[0].value_range
 
+        estimated = reports[0].blur is not None
+        kernels = stacked([report.kernel for report in reports]) if estimated else self.function.keywords.get("kernel")
+        inset = (
+            reports[0].kernel if estimated and reports[0].kernel is not None and reports[0].kernel.numel() > 1 else None
+        )
+
         outputs: list[tuple[Path | None, Any]] = [
-            (job.beside(COMPARE), lambda: (_side_by_side(y[:1, colours], x[:1, colours], span), None)),
+            (job.beside(COMPARE), lambda: (_side_by_side(y[:1, colours], x[:1, colours], span, inset), None)),
+            (job.beside(KERNEL), lambda: (kernels.float().numpy(), None)),
             (
                 job.beside(UNCERTAINTY),
                 lambda: (torch.cat([r.uncertainty for r in reports if r.uncertainty is not None]).numpy(), None),
@@ -80,7 +121,8 @@ class Worker:
             if path and not (self.arguments.skip_existing and path.exists()):
                 write_image(path, *contents())
         lows, highs = zip(*(report.value_range for report in reports), strict=True)
-        return {
+        found = {"kernel": [_describe_kernel(report) for report in reports]} if estimated else {}
+        return found | {
             "sigma": [report.sigma for report in reports],
             "noise": [[_describe(part) for part in report.channels or [report]] for report in reports],
             "outliers": [report.outliers for report in reports],
@@ -96,6 +138,11 @@ def _describe(report: restore.Report) -> dict[str, Any]:
     return {"kind": "even", "sigma": report.sigma}
 
 
+def _describe_kernel(report: restore.Report) -> dict[str, Any]:
+    height, width = (1, 1) if report.kernel is None else report.kernel.shape[-2:]
+    return {"kind": report.blur or "sharp", "height": height, "width": width}
+
+
 def _origin(kernel: Tensor) -> tuple[float, float]:
     """The row and column of an enlarged image on which its source's first pixel is centred, given the blur."""
     weights = kernel.double().mean((0, 1))
@@ -105,8 +152,8 @@ def _origin(kernel: Tensor) -> tuple[float, float]:
     return round(row, 4), round(column, 4)  # what float32 weights can tell
 
 
-def _side_by_side(before: Tensor, after: Tensor, span: tuple[float, float]) -> np.ndarray:
-    """Both images at one size, in 8 bits."""
+def _side_by_side(before: Tensor, after: Tensor, span: tuple[float, float], kernel: Tensor | None) -> np.ndarray:
+    """Both images at one size, in 8 bits, with an estimated kernel enlarged in the first one's corner."""
     shrink = max(1.0, max(after.shape[-2:]) / _COMPARE_SIDE)
     size, halves = [max(1, round(side / shrink)) for side in after.shape[-2:]], []
     for image in (before, after):
@@ -114,4 +161,8 @@ def _side_by_side(before: Tensor, after: Tensor, span: tuple[float, float]) -> n
         shown = shown.nan_to_num(0).clamp(0, 1).float()
         shown = F.interpolate(shown, size, mode="bicubic", antialias=True)
         halves.append(shown.mul_(255).clamp_(0, 255).round_().byte())
+    if kernel is not None:
+        zoom = max(1, min(size) // (5 * max(kernel.shape)))
+        inset = F.interpolate(255 * (kernel / kernel.max()).sqrt(), scale_factor=zoom)[..., : size[0], : size[1]]
+        halves[0][..., : inset.shape[-2], : inset.shape[-1]] = inset.byte()
     return torch.cat(halves, -1).numpy()

@@ -9,6 +9,7 @@ import torch
 
 from ..hardware import Precision
 from .cunet import CUNet
+from .fast import FastDenoiser
 from .weights import SHIPPED, Source
 
 Role = Literal["gaussian", "photo", "restoration"]
@@ -26,6 +27,7 @@ class Networks:
     :param tile: as for :class:`CUNet`; it applies to all three, and your own modules are left as they were.
     :param precision: likewise.
     :param show_progress_bar: likewise.
+    :param fast: denoise with each network's estimator alone.
 
     >>> own = CUNet(None, size="small")
     >>> networks = Networks(gaussian=own, photo=own, restoration=own)
@@ -39,6 +41,7 @@ class Networks:
     tile: int | None = 1024
     precision: Precision = None
     show_progress_bar: bool = False
+    fast: bool = False
     _loaded: dict[tuple[Role, torch.device], CUNet] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def get(self, role: Role, device: torch.device) -> CUNet:
@@ -50,6 +53,11 @@ class Networks:
             network.show_progress_bar = self.show_progress_bar
             self._loaded[role, device] = network
         return self._loaded[role, device]
+
+    def denoiser(self, role: Role, device: torch.device) -> CUNet | FastDenoiser:
+        """What removes noise in that role."""
+        network = self.get(role, device)
+        return FastDenoiser(network) if self.fast else network
 
 
 def _on(device: torch.device, source: CUNet | Source) -> CUNet:

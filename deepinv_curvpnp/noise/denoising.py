@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models import CUNet
+from ..models.fast import FastDenoiser
 from ..physics.filters import gaussian_filter
 from .level import STRONGEST_SIGMA
 from .photons import ANSCOMBE, READABLE_COUNTS, Photons, light_ratio, stabilised, unbiased_square
@@ -13,7 +14,9 @@ _STRONGEST_WHITE = 0.2  # the ``gaussian`` weights learned stronger noise than t
 _SMALLEST = 16  # pixels a side that are still binned
 
 
-def denoise_photons(network: CUNet, y: Tensor, photons: Photons, strength: float = 1.0, blind: bool = False) -> Tensor:
+def denoise_photons(
+    network: CUNet | FastDenoiser, y: Tensor, photons: Photons, strength: float = 1.0, blind: bool = False
+) -> Tensor:
     """Denoise the square root of the counts, then give each neighbourhood its light back.
 
     :param blind: where there are enough photons, go by the network's estimate of the level and not by the gain.
@@ -23,7 +26,7 @@ def denoise_photons(network: CUNet, y: Tensor, photons: Photons, strength: float
     return photons.above_black(photons.brightness(clean.mul_(light_ratio(counts, clean))))
 
 
-def _denoised(network: CUNet, counts: Tensor, strength: float, blind: bool, strongest: float) -> Tensor:
+def _denoised(network: CUNet | FastDenoiser, counts: Tensor, strength: float, blind: bool, strongest: float) -> Tensor:
     root, scale = stabilised(counts, strongest)
     nearby, within = gaussian_filter(counts, 3.0, 6).mean(1, keepdim=True).sub_(ANSCOMBE), root.minimum(scale.ceiling)
     trusted = blind * _ramp(nearby, READABLE_COUNTS)

@@ -1,0 +1,64 @@
+"""Where in a picture, and at what scale, its blur is read."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .canvas import Canvas
+
+_SIDES, _KERNELS_A_SIDE = (320, 512), 8  # a view holds this many kernels across, within these sides
+_CELL = 16
+
+
+class Views:
+    """A grey picture on [0, 1], reduced and cut to its most telling part.
+
+    :param usable: the pixels that are neither saturated nor missing.
+    """
+
+    def __init__(self, picture: Tensor, usable: Tensor) -> None:
+        self.shape, self._scales = picture.shape, {1.0: (picture, usable)}
+        self._canvases: dict[tuple[float, int], Canvas] = {}
+
+    def canvas(self, scale: float, reach: int) -> Canvas:
+        """The part with the most edges in every direction, for a kernel of up to ``reach`` pixels a side."""
+        reach = -(-reach // 8) * 8
+        if (scale, reach) not in self._canvases:
+            picture, usable = self._reduced(scale)
+            window = _busiest(picture, usable, min(max(_KERNELS_A_SIDE * reach, _SIDES[0]), _SIDES[1]))
+            self._canvases[scale, reach] = Canvas(picture[window], usable[window], reach)
+        return self._canvases[scale, reach]
+
+    def part(self, scale: float, side: int) -> "Views":
+        """The views of the busiest square of this side, in a reduced copy."""
+        picture, usable = self._reduced(scale)
+        window = _busiest(picture, usable, side)
+        return Views(picture[window], usable[window])
+
+    def _reduced(self, scale: float) -> tuple[Tensor, Tensor]:
+        if scale not in self._scales:
+            size = [max(1, round(side * scale)) for side in self.shape]
+            source = self._scales[min(known for known in self._scales if known >= min(1, 2 * scale))]
+            picture, usable = (
+                F.interpolate(t[None, None].float(), size, mode="bilinear", antialias=True)[0, 0] for t in source
+            )
+            self._scales[scale] = picture, usable > 0.9
+        return self._scales[scale]
+
+
+def _busiest(picture: Tensor, usable: Tensor, side: int) -> tuple[slice, slice]:
+    """The window whose edges are strongest in their weakest direction."""
+    if picture.numel() <= 1.2 * side**2:
+        return slice(None), slice(None)
+    height = min(max(side, side**2 // picture.shape[1]), len(picture))
+    width = min(side**2 // height, picture.shape[1])
+    half = F.avg_pool2d(picture[None], 2)[0]  # which also halves the noise
+    kept = F.max_pool2d((~usable)[None].float(), 2)[0, 1:, 1:] == 0
+    down, across = kept * half.diff(dim=0)[:, 1:], kept * half.diff(dim=1)[1:]
+    cells = F.avg_pool2d(torch.stack([down * down, across * across, down * across]), _CELL // 2, ceil_mode=True)
+    cells = cells / (cells[0] + cells[1] + 1e-12) ** 0.25  # so that one bright lamp does not decide
+    span = [max(1, min(length // _CELL, count)) for length, count in zip((height, width), cells.shape[1:], strict=True)]
+    a, b, c = F.avg_pool2d(cells, span, 1)
+    row, column = divmod(int((a + b - (a - b).hypot(2 * c)).argmax()), a.shape[1])
+    top, left = min(row * _CELL, len(picture) - height), min(column * _CELL, picture.shape[1] - width)
+    return slice(top, top + height), slice(left, left + width)
