@@ -15,6 +15,7 @@ __all__ = [
     "DropoutDeconvolution",
     "deblur",
     "denoise",
+    "estimate_kernel",
     "estimate_noise_model",
     "upscale",
 ]

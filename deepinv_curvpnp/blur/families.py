@@ -37,7 +37,7 @@ def fit_family(family: str, canvas: Canvas, free: Tensor, softness: float) -> st
         kernel = _softened(family, size, angle, softness, free)
         evidence = edge_evidence(canvas, kernel, framed(kernel, 1 + len(kernel) // 6, reach).shape, _EDGE_COST, _EDGES)
         best = max(
-            _around(family, size, angle), key=lambda near: evidence.explained(_softened(family, *near, softness, free))
+            _around(family, size, angle), key=lambda near: evidence.explained(_softened(family, near[0], near[1], softness, free))
         )
         if best == (size, angle):
             break

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..models import Networks
+from ..models import CUNet, Networks
 from ..noise.denoising import denoise_photons
 from ..noise.model import Camera
 from ..tiling import sample_patches
@@ -47,7 +47,8 @@ def _denoise_even(networks: Networks, strength: float, y: Tensor, sigma: Tensor 
 
     x, found = network.denoise_adaptively(y, rule, local=True)
     level = rule(found)
-    if network.metadata.get("training", {}).get("task") == "photo" and (sigma is not None or strength != 1):
+    blind = isinstance(network, CUNet) and network.metadata.get("training", {}).get("task") == "photo"
+    if blind and (sigma is not None or strength != 1):
         # That recipe trains blind, so the network removes the noise that it sees, whatever level it is given. Less is
         # a blend with the input, and more is a second pass by a network that follows the level.
         x = torch.lerp(y, x, (_LEEWAY * level / found).clamp_max(1))

@@ -72,7 +72,7 @@ class Worker:
         self.function = partial(getattr(restore, arguments.command), progress=bars, **options)
 
     def expected_seconds(self, header: Header) -> float:
-        """A guess of a file's time, from the denoiser's pace here; 0 for the dropout method, whose bar gives its own."""
+        """A guess of a file's time, from the denoiser's pace here. The dropout method's bar gives its own."""
         pages, channels, height, width = header.shape
         pictures = pages * (1 if header.colour and channels - header.alpha == 3 else channels - header.alpha)
         megapixels = pictures * height * width * self.arguments.factor**2 / 1e6
@@ -103,7 +103,8 @@ class Worker:
         span = (reports[0].channels or reports)[0].value_range if colours.stop != 3 else reports[0].value_range
 
         estimated = reports[0].blur is not None
-        kernels = stacked([report.kernel for report in reports]) if estimated else self.function.keywords.get("kernel")
+        given = self.function.keywords.get("kernel")
+        kernels = stacked([report.kernel for report in reports]) if estimated or given is None else given
         inset = (
             reports[0].kernel if estimated and reports[0].kernel is not None and reports[0].kernel.numel() > 1 else None
         )

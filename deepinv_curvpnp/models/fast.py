@@ -21,7 +21,7 @@ class FastDenoiser(torch.nn.Module):
 
     def __init__(self, network: CUNet) -> None:
         super().__init__()
-        self.network, self.loop_constants, self.metadata = network, network.loop_constants, dict[str, object]()
+        self.network, self.loop_constants = network, network.loop_constants
 
     def forward(self, x: Tensor, sigma: Tensor | None = None) -> Tensor:
         """Denoise ``x``."""
