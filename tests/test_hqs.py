@@ -117,15 +117,14 @@ def test_super_resolution_takes_five_calls_at_most(restoration):
 
 
 @pytest.mark.parametrize("kind", [dinv.physics.Demosaicing, lambda size: dinv.physics.Inpainting(size, 0.5)])
-def test_masks_need_the_level(restoration, kind):
+def test_masks_with_a_named_denoiser(restoration, kind):
     x, physics = sample(32), kind((3, 32, 32))
     y = physics.A(noisy(x, 5))
-    with pytest.raises(ValueError, match=r"cannot be estimated.*sigma="):
-        CurvPnP(restoration)(y, physics)
+    assert psnr(CurvPnP(restoration)(y, physics), x) > 30
     assert psnr(CurvPnP(restoration, sigma=5 / 255)(y, physics), x) > 30
 
 
-def test_any_linear_physics_goes_through_its_prox(restoration):
+def test_any_linear_physics_beats_its_pseudo_inverse(restoration):
     x, physics = sample(24)[:, :1], dinv.physics.CompressedSensing(300, (1, 24, 24))
     y = physics.A(x)
     assert psnr(CurvPnP(restoration, sigma=0)(y, physics), x) > psnr(physics.A_dagger(y), x) + 8

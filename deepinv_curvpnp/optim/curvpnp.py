@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..checks import check_finite, check_keywords
 from ..models import CUNet, Networks
+from ..physics.linear import Measurement, parts_of
 from .data_steps import DataStep
 from .hqs import BlindHQS, State, one_noise
 from .schedules import ScheduleName, choose_schedule
@@ -36,11 +37,14 @@ class CurvPnP(dinv.optim.BaseOptim):
 
         \min_{x, v, \sigma} \frac{1}{2 \lambda \sigma_s^2} \|y - A x\|^2 + R(v) + \frac{1}{2 \sigma^2} \|v - x\|^2
 
+    ``x`` is a batch of images or of volumes, real or complex. ``y`` may be the ``TensorList`` of a stacked physics.
+
     A call takes the keywords that :class:`BlindHQS` lists. With ``compute_metrics=True`` the metrics include
     ``sigma_k``.
 
     :param denoiser: any deepinv denoiser, or the name or path of C-UNet weights. By default the ``restoration`` one of
-        ``networks``.
+        ``networks``; on any operator but those it was trained on (blur, downsampling, masks and denoising), it
+        takes turns with the ``gaussian`` one in the annealed schedule.
     :param schedule: ``"learned"``, the default for weights trained in the loop; ``"annealed"``, the default for any
         other denoiser; or ``"paper"``.
     :param max_iter: the most iterations: by default 6 for the learned schedule (5 to super-resolve),
@@ -49,9 +53,9 @@ class CurvPnP(dinv.optim.BaseOptim):
     :param sigma_0: replaces the schedule's first value of :math:`\sigma`.
     :param rho: replaces the schedule's factor on the level that the denoiser is given.
     :param tol: stop an image when its relative change falls below this; 0 never stops early.
-    :param sigma: even noise of this level :math:`\sigma_s` in ``y``: a number, or one value an image.
+    :param sigma: even noise of this level :math:`\sigma_s` in ``y``, in its units: a number, or one value an image.
     :param noise: or a Gaussian, Poisson or Poisson-Gaussian noise model of deepinv's. By default even or photon noise
-        is found in ``y``.
+        is found in a blurred, reduced or noisy picture, and even noise in any other measurement.
     :param noise_estimator: or a function from ``y`` to its levels of even noise, of shape (B,).
     :param networks: the :class:`~deepinv_curvpnp.models.Networks` to use, by default the shipped ones.
     :param unfold: make the result differentiable, with a trainable factor on :math:`\lambda`.
@@ -83,6 +87,7 @@ class CurvPnP(dinv.optim.BaseOptim):
         show_progress_bar: bool = False,
         device: torch.device | str | None = None,
     ) -> None:
+        takes_turns = denoiser is None and schedule is None
         source = (networks or Networks()).restoration if denoiser is None else denoiser
         denoiser = CUNet(source) if isinstance(source, str | os.PathLike | tuple) else source
         iterator = BlindHQS(
@@ -110,12 +115,13 @@ class CurvPnP(dinv.optim.BaseOptim):
             verbose=show_progress_bar,
             show_progress_bar=show_progress_bar,
         )
+        self._takes_turns = takes_turns
         self.denoiser = denoiser  # BaseOptim registers its prior only when unfolded
         self.to(device).eval()
 
     def forward(
         self,
-        y: Tensor,
+        y: Measurement,
         physics: dinv.physics.Physics,
         init: Tensor | None = None,
         x_gt: Tensor | None = None,
@@ -126,13 +132,13 @@ class CurvPnP(dinv.optim.BaseOptim):
         solution, metrics = self._run(y, physics, init, x_gt=x_gt, compute_metrics=compute_metrics, **kwargs)
         return (solution.image, metrics | {"sigma_k": solution.sigma_k.tolist()}) if compute_metrics else solution.image
 
-    def solve(self, y: Tensor, physics: dinv.physics.Physics, **kwargs: Any) -> Solution:
+    def solve(self, y: Measurement, physics: dinv.physics.Physics, **kwargs: Any) -> Solution:
         """Restore ``y``, and return the noise levels and iteration counts too."""
         return self._run(y, physics, **kwargs)[0]
 
     def _run(
         self,
-        y: Tensor,
+        y: Measurement,
         physics: dinv.physics.Physics,
         init: Any = None,
         sigma: float | Tensor | None = None,
@@ -142,14 +148,19 @@ class CurvPnP(dinv.optim.BaseOptim):
     ) -> tuple[Solution, Any]:
         check_keywords(kwargs, ("x_gt", "compute_metrics", "stop_on", "update_parameters"))
 
-        def begin(y: Tensor, physics: dinv.physics.Physics) -> State:
+        def begin(y: Measurement, physics: dinv.physics.Physics) -> State:
             given = None if init is None else self.init_iterate_fn(y, physics, init)["est"][0]
-            return self.fixed_point.iterator.begin(y, physics, self.denoiser, given, one_noise(sigma, noise), data_step)
+            stated = one_noise(sigma, noise)
+            X = self.fixed_point.iterator.begin(y, physics, self.denoiser, given, stated, data_step, self._takes_turns)
+            if self._takes_turns:
+                self.fixed_point.max_iter = X["run"].schedule.steps if X["run"].partner else self.max_iter
+            return X
 
         with torch.set_grad_enabled(self.unfold and torch.is_grad_enabled()):
             X, metrics = self.fixed_point(y, physics, init=begin, **kwargs)
-        image = X["est"][0].to(y.real.dtype)
-        check_finite(image, "The denoiser's output")
+        image = X["est"][0]
+        image = image if image.is_complex() else image.to(parts_of(y)[0].real.dtype)
+        check_finite(image.abs() if image.is_complex() else image, "The denoiser's output")
         return Solution(image, X["sigma_s"], X["sigma_k"], X["iterations"]), metrics
 
 

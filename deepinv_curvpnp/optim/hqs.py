@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..checks import check_keywords, check_positive
 from ..models import CUNet, Networks
+from ..physics.linear import Measurement
 from .data_steps import DataStep, checked_measurement
 from .data_steps.choice import is_picture
 from .schedules import Schedule, ScheduleName, choose_schedule, learned_constants
@@ -25,6 +26,7 @@ class _Run(NamedTuple):
     data_step: DataStep
     schedule: Schedule
     tracks_gradients: bool
+    partner: CUNet | None  # it takes turns with the prior's denoiser, which has the last
 
 
 class _WithEstimator(NamedTuple):
@@ -116,7 +118,7 @@ class BlindHQS(dinv.optim.OptimIterator):
         cur_data_fidelity: dinv.optim.DataFidelity,
         cur_prior: dinv.optim.Prior,
         cur_params: dict[str, Any],
-        y: Tensor,
+        y: Measurement,
         physics: dinv.physics.Physics,
         *,
         sigma: float | Tensor | None = None,
@@ -133,7 +135,7 @@ class BlindHQS(dinv.optim.OptimIterator):
             self._convert(cur_prior, y)
             init = X["est"][0] if self.keep_init else None
             X = self.begin(y, physics, cur_prior.denoiser, init, stated if given is None else given, data_step)
-        step, schedule, tracks_gradients = X["run"]
+        step, schedule, tracks_gradients, partner = X["run"]
         if torch.is_grad_enabled() and not tracks_gradients:
             raise ValueError(_LOST_STATE)
         k, active, v = X["sigma_k"].shape[1], X["active"], X["v"]
@@ -143,6 +145,8 @@ class BlindHQS(dinv.optim.OptimIterator):
             return X
 
         denoiser = self._convert(cur_prior, y).denoiser
+        if partner is not None and (schedule.steps - k) % 2 == 0:
+            denoiser = partner
         if not isinstance(denoiser, AdaptiveDenoiser):
             denoiser = _WithEstimator(cur_prior, self.networks.get("gaussian", v.device))
         level = X["sigma_k"][:, -1].view_as(step.sigma) if k else step.first_error(schedule.sigma_0)
@@ -162,41 +166,52 @@ class BlindHQS(dinv.optim.OptimIterator):
 
     def begin(
         self,
-        y: Tensor,
+        y: Measurement,
         physics: dinv.physics.Physics,
         denoiser: object,
         init: Tensor | None = None,
         noise: Noise | None = None,
         data_step: DataStep | None = None,
+        take_turns: bool = False,
     ) -> State:
-        """Check the problem, and return the state before the first iteration."""
+        """Check the problem, and return the state before the first iteration.
+
+        :param take_turns: let the ``gaussian`` network take turns with ``denoiser``, unless the problem is familiar.
+        """
         if data_step is None:
             y = checked_measurement(y, physics)
             noise = self._noise(y, physics, denoiser) if noise is None else noise
             data_step = data_step_for(y, physics, noise, self.networks)
         sigma_s = data_step.level
-        with torch.autocast(y.device.type, enabled=False):
-            v = data_step.start() if init is None else data_step.from_image(init.to(sigma_s.dtype))
+        with torch.autocast(sigma_s.device.type, enabled=False):
+            v = (
+                data_step.start()
+                if init is None
+                else data_step.from_image(init if init.is_complex() else init.to(sigma_s.dtype))
+            )
             image = data_step.to_image(v)
-        schedule = choose_schedule(self.schedule, denoiser, data_step.factor, **self.overrides)
+        partner = self.networks.get("gaussian", v.device) if take_turns and not data_step.familiar else None
+        schedule = choose_schedule(
+            self.schedule, partner or denoiser, data_step.factor, data_step.amplification, **self.overrides
+        )
         return {
             "est": (image, image),
             "v": v,
             "cost": None,
-            "run": _Run(data_step, schedule, torch.is_grad_enabled()),
+            "run": _Run(data_step, schedule, torch.is_grad_enabled(), partner),
             "sigma_s": sigma_s,
-            "sigma_k": sigma_s.new_empty(len(y), 0),
+            "sigma_k": sigma_s.new_empty(len(v), 0),
             "active": torch.ones_like(sigma_s, dtype=torch.bool),
             "iterations": torch.zeros_like(sigma_s, dtype=torch.long),
         }
 
-    def _noise(self, y: Tensor, physics: dinv.physics.Physics, denoiser: Any) -> Noise | None:
+    def _noise(self, y: Measurement, physics: dinv.physics.Physics, denoiser: Any) -> Noise | None:
         """The noise by this iterator's own settings, if they say."""
         if self.noise is not None:
             return self.noise
         if self.noise_estimator is not None:
             return getattr(self.noise_estimator, "estimate_noise", self.noise_estimator)(y)
-        if self.schedule != "paper" or not is_picture(physics):
+        if self.schedule != "paper" or not is_picture(y, physics):
             return None
         own = hasattr(denoiser, "estimate_noise") and not learned_constants(denoiser)
         return (denoiser if own else self.networks.get("photo", y.device)).estimate_noise(y.detach())
@@ -208,7 +223,7 @@ class BlindHQS(dinv.optim.OptimIterator):
         self._converted, self._dtype = True, first if first == second else self._dtype
         return super()._apply(fn, recurse)
 
-    def _convert(self, prior: dinv.optim.PnP, y: Tensor) -> dinv.optim.PnP:
+    def _convert(self, prior: dinv.optim.PnP, y: Measurement) -> dinv.optim.PnP:
         """Let the prior follow what :meth:`_apply` noted."""
         weight = next(prior.parameters(), None)
         if (
@@ -236,4 +251,4 @@ def _check_setup(X: State, prior: dinv.optim.Prior) -> None:
 
 
 def _norm(x: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(x.detach(), dim=(1, 2, 3))
+    return torch.linalg.vector_norm(x.detach(), dim=tuple(range(1, x.ndim)))

@@ -30,14 +30,17 @@ class Schedule:
         return self.rho * unfamiliarity * estimate
 
 
+@dataclass(frozen=True)
 class Annealed(Schedule):
     """For white-noise denoisers, whose estimator reads a blurry iterate as clean.
 
     A falling floor sets the data step, and the estimate only ever raises the denoiser's level above it.
     """
 
+    end: float = 2.0  #: The floor's last value, in noise levels.
+
     def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
-        start, end = (4 * sigma_s).clamp_min(self.sigma_0), 2 * sigma_s
+        start, end = (4 * sigma_s).clamp_min(self.sigma_0), self.end * sigma_s
         return start * (end / start) ** (k / max(1, self.steps - 1))
 
     def strength(self, prior_std: Tensor, estimate: Tensor, unfamiliarity: Tensor) -> Tensor:
@@ -49,8 +52,13 @@ def learned_constants(denoiser: object) -> dict[str, float] | None:
     return getattr(denoiser, "loop_constants", None)
 
 
-def choose_schedule(name: ScheduleName | None, denoiser: object, factor: int = 1, **overrides: Any) -> Schedule:
-    """The named schedule, by default the one that suits the denoiser, with the overrides that are not ``None``."""
+def choose_schedule(
+    name: ScheduleName | None, denoiser: object, factor: int = 1, amplification: float = 2.0, **overrides: Any
+) -> Schedule:
+    """The named schedule, by default the one that suits the denoiser, with the overrides that are not ``None``.
+
+    :param factor: with ``amplification``, the attributes of the :class:`DataStep`.
+    """
     constants = learned_constants(denoiser)
     match name or ("learned" if constants else "annealed"):
         case "learned" if constants:
@@ -59,7 +67,7 @@ def choose_schedule(name: ScheduleName | None, denoiser: object, factor: int = 1
         case "learned":
             raise ValueError("The learned schedule needs weights trained in the loop, such as CUNet('restoration').")
         case "annealed":
-            schedule = Annealed(lam=0.23, sigma_0=50 / 255, rho=1.1, steps=8)
+            schedule = Annealed(lam=0.23, sigma_0=50 / 255, rho=1.1, steps=8, end=amplification)
         case "paper":
             schedule = Schedule(lam=0.37, sigma_0=50 / 255, rho=_PAPER_RHO.get(factor, 50.0), steps=15, flips=False)
         case _:

@@ -7,29 +7,40 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
+from ..checks import check_level
 from ..models import Networks
+from ..noise.any_operator import estimate_levels
 from ..noise.level import per_image
 from ..noise.model import described_by, find_photons
 from ..noise.outliers import find_outliers
 from ..noise.photons import Photons
+from ..physics.linear import LinearOperator, Measurement, parts_of
 from .data_steps import DataStep, make_data_step
-from .data_steps.choice import is_picture, make_photon_step
+from .data_steps.choice import is_masked, is_picture, make_photon_step
+from .data_steps.linear import LinearStep
 from .data_steps.mixed import MixedStep
 
 NoiseEstimator = Callable[[Tensor], Tensor]
 Noise: TypeAlias = float | Tensor | dinv.physics.NoiseModel
 
 
-def data_step_for(y: Tensor, physics: dinv.physics.LinearPhysics, noise: Noise | None, networks: Networks) -> DataStep:
+def data_step_for(
+    y: Measurement, physics: dinv.physics.LinearPhysics, noise: Noise | None, networks: Networks
+) -> DataStep:
     """The step for a checked measurement whose noise is a level, a deepinv noise model or, with ``None``, unknown."""
-    given = described_by(noise, len(y)) if isinstance(noise, dinv.physics.NoiseModel) else noise
+    first = parts_of(y)[0]
+    given = described_by(noise, len(first)) if isinstance(noise, dinv.physics.NoiseModel) else noise
     if given is not None and not isinstance(given, list):
-        return make_data_step(y, physics, per_image(given, y), networks)
-    if given is None and not is_picture(physics):
-        raise ValueError(
-            f"The noise level cannot be estimated from a measurement by {type(physics).__name__}: "
-            "give it as sigma=... (0 for none)."
-        )
+        sigma = per_image(given, first, any_units=True)
+        peaks = [] if is_picture(y, physics) else [part.detach().abs().max().item() for part in parts_of(y)]
+        check_level(sigma / max([1.0, *peaks]))
+        return make_data_step(y, physics, sigma, networks)
+    if given is None and not is_picture(y, physics):
+        operator = LinearOperator(physics, y)
+        levels = estimate_levels(operator)
+        return make_data_step(y, physics, levels, networks) if is_masked(y, physics) else LinearStep(operator, levels)
+    if not isinstance(y, Tensor):
+        raise ValueError("Photon noise needs a measurement that is one tensor, not a stack of them.")
     found = [
         find_photons(image, networks, given[n]) if given else find_photons(image, networks, None, find_outliers(image))
         for n, image in enumerate(y.detach().split(1))

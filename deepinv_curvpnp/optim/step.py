@@ -1,13 +1,16 @@
 """One step of blind half-quadratic splitting, for inference and for training."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
 
+from ..physics.linear import each_image
 from .data_steps import DataStep
 from .schedules import Schedule
+from .slices import by_slices, slicing_axis
 from .symmetry import turn, turn_back
 
 Rule = Callable[[Tensor], Tensor]
@@ -54,11 +57,23 @@ def hqs_step(
         x = data_step(v, weight * schedule.lam * (data_step.sigma / prior_std).square(), k)
     some, symmetry = slice(None) if chosen is None else chosen, k if schedule.flips else 0
 
-    def rule(estimate: Tensor) -> Tensor:
-        return schedule.strength(prior_std[some], estimate, data_step.unfamiliarity[some])
+    def denoise(images: slice | Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
+        levels = torch.broadcast_tensors(prior_std, data_step.unfamiliarity)
+        std, unfamiliarity = (level[images].reshape(-1, 1, 1, 1) for level in levels)
+        new, level = denoiser.denoise_adaptively(
+            turn(pictures, symmetry), lambda estimate: schedule.strength(std, estimate, unfamiliarity)
+        )
+        return turn_back(new, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
 
-    new, level = denoiser.denoise_adaptively(turn(_add_highlights(data_step, x, x, v, -1)[some], symmetry), rule)
-    new, level = turn_back(new, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
+    def denoise_all(within: Tensor) -> tuple[Tensor, Tensor]:
+        if within.ndim == 4:
+            return denoise(some, within[some])
+        indices = range(len(within)) if chosen is None else chosen.tolist()
+        found = [by_slices(partial(denoise, slice(n, n + 1)), within[n], slicing_axis(within, k)) for n in indices]
+        volumes, levels = map(torch.stack, zip(*found, strict=True))
+        return volumes, each_image(levels, within)
+
+    new, level = denoise_all(_add_highlights(data_step, x, x, v, -1))
     new = _add_highlights(data_step, new, x, v, 1, some)
     if chosen is not None:
         new, level = v.index_copy(0, chosen, new), sigma.index_copy(0, chosen, level)

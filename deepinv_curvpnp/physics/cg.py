@@ -9,8 +9,10 @@ from torch import Tensor
 Operator = Callable[[Tensor], Tensor]
 
 
-def conjugate_gradient(operator: Operator, preconditioner: Operator, b: Tensor, steps: int, tol: float) -> Tensor:
-    """Solve ``operator(x) = b``, separately for each image and channel.
+def conjugate_gradient(
+    operator: Operator, preconditioner: Operator | None, b: Tensor, steps: int, tol: float, axes: int = 2
+) -> Tensor:
+    """Solve ``operator(x) = b``, separately for each index before the last ``axes``.
 
     Gradients come from a second solve, not from the steps, so memory does not grow with ``steps``.
 
@@ -19,7 +21,7 @@ def conjugate_gradient(operator: Operator, preconditioner: Operator, b: Tensor, 
     """
 
     def solve(rhs: Tensor) -> Tensor:
-        return _iterate(operator, preconditioner, rhs, steps, tol)
+        return _iterate(operator, preconditioner or (lambda d: d), rhs, steps, tol, axes)
 
     with torch.no_grad():
         x = solve(b)
@@ -28,26 +30,25 @@ def conjugate_gradient(operator: Operator, preconditioner: Operator, b: Tensor, 
     return x + _SolveBackward.apply(b - operator(x), solve)
 
 
-def _iterate(operator: Operator, preconditioner: Operator, b: Tensor, steps: int, tol: float) -> Tensor:
+def _iterate(operator: Operator, preconditioner: Operator, b: Tensor, steps: int, tol: float, axes: int) -> Tensor:
+    def dot(a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(tuple(range(-axes, 0)), keepdim=True)
+
     x, residual, direction = torch.zeros_like(b), b, preconditioner(b)
-    energy = _dot(residual, direction)
+    energy = dot(residual, direction)
     enough = (max(tol, torch.finfo(b.dtype).eps) ** 2 * energy).clamp_min(torch.finfo(b.dtype).tiny)
     for _ in range(steps):
         active = energy > enough
         if tol and not active.any():
             break
         image = operator(direction)
-        length = torch.where(active, energy / _dot(direction, image), 0)
+        length = torch.where(active, energy / dot(direction, image), 0)
         x.addcmul_(length, direction)
         residual = torch.addcmul(residual, length, image, value=-1)
         preconditioned = preconditioner(residual)
-        energy, previous = _dot(residual, preconditioned), energy
+        energy, previous = dot(residual, preconditioned), energy
         direction = torch.addcmul(preconditioned, torch.where(active, energy / previous, 0), direction)
     return x
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum((-2, -1), keepdim=True)
 
 
 class _SolveBackward(torch.autograd.Function):

@@ -80,7 +80,9 @@ class Convolution:
         kernel = physics.filter
         if kernel is None and not isinstance(physics, dinv.physics.Downsampling):
             raise ValueError("The physics has no kernel: give it a `filter`.")
-        kernel = y.new_ones(1, 1, 1, 1) if kernel is None else kernel.to(y)
+        if kernel is None:  # then deepinv ignores the padding, which may be anything
+            kernel, padding = y.new_ones(1, 1, 1, 1), padding if padding == "valid" else "circular"
+        kernel = kernel.to(y)
         if kernel.ndim != 4 or any(k not in (1, n) for k, n in zip(kernel.shape[:2], y.shape[:2], strict=True)):
             raise ValueError(f"A kernel of shape {tuple(kernel.shape)} does not fit y of shape {tuple(y.shape)}.")
         shape = shape or getattr(physics, "imsize", None) or getattr(physics, "img_size", None)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...noise.level import LEAST_SIGMA
+from ...physics.linear import each_image
 
 
 class DataStep(ABC):
@@ -15,9 +16,11 @@ class DataStep(ABC):
     """
 
     factor = 1  #: By how much ``x`` is finer than ``y``.
+    familiar = True  #: Whether the problem is of a kind that the ``restoration`` weights were trained on.
+    amplification = 2.0  #: About the factor by which the step raises ``sigma``, which is where annealing ends.
 
     def __init__(self, y: Tensor, sigma: Tensor) -> None:
-        self.y, self.sigma = y, sigma.to(y.real.dtype).reshape(-1, 1, 1, 1).clamp_min(LEAST_SIGMA)
+        self.y, self.sigma = y, each_image(sigma.to(y.real.dtype), y).clamp_min(LEAST_SIGMA)
 
     @abstractmethod
     def start(self) -> Tensor:

@@ -8,40 +8,72 @@ from ...checks import check_finite, check_image
 from ...models import Networks
 from ...noise.photons import Photons
 from ...physics.convolution import Convolution
+from ...physics.linear import LinearOperator, Measurement, parts_of
 from .base import DataStep
 from .convolution import ConvolutionStep
+from .linear import LinearStep
+from .mask import MaskStep
 from .open_boundary import OpenBoundaryStep
 from .poisson import PoissonStep
 from .pre_denoised import PreDenoisedStep
-from .proximal import ProximalStep
 
 
-def is_picture(physics: dinv.physics.Physics) -> bool:
+def is_picture(y: Measurement, physics: dinv.physics.Physics) -> bool:
     """Whether the measurement is an image with no holes, in which the noise can be read."""
-    return Convolution.describes(physics) or isinstance(physics, dinv.physics.Denoising)
+    plain = Convolution.describes(physics) or isinstance(physics, dinv.physics.Denoising)
+    return plain and isinstance(y, Tensor) and y.ndim != 5 and not y.is_complex()
 
 
-def checked_measurement(y: Tensor, physics: dinv.physics.Physics) -> Tensor:
+def is_masked(y: Measurement, physics: dinv.physics.Physics) -> bool:
+    """Whether the measurement is an image with holes."""
+    kind = dinv.physics.Inpainting
+    return isinstance(physics, kind) and type(physics).A is kind.A and y.ndim == 4 and not y.is_complex()
+
+
+def checked_measurement(y: Measurement, physics: dinv.physics.Physics) -> Measurement:
     """``y`` in at least float32, or an error that says what is wrong with it or with the physics."""
     if not isinstance(physics, dinv.physics.LinearPhysics):
-        raise TypeError(f"The data step needs a deepinv LinearPhysics, not {type(physics).__name__}.")
-    masked = isinstance(physics, dinv.physics.Inpainting)
-    if is_picture(physics) or masked:
+        raise TypeError(
+            f"CurvPnP solves linear problems, so it needs a deepinv LinearPhysics, not {type(physics).__name__}."
+        )
+    if isinstance(y, dinv.utils.TensorList | list | tuple):
+        return _measures_something(dinv.utils.TensorList([_finite(part) for part in y]), physics)
+    if not isinstance(y, Tensor):
+        raise TypeError(f"y must be a torch.Tensor, not {type(y).__name__}.")
+    masked = is_masked(y, physics)
+    if masked or is_picture(y, physics):
         check_image(y, "y")
-    else:
-        check_finite(y.abs(), "y")
     if masked and physics.mask.shape[-2:] != y.shape[-2:]:
         raise ValueError(f"y has the shape {tuple(y.shape)}, but the mask has {tuple(physics.mask.shape)}.")
-    y = y.to(torch.promote_types(y.dtype, torch.float32))
+    y = _finite(y)
+    if not is_picture(y, physics):
+        return _measures_something(y, physics)
     if Convolution.describes(physics):
         Convolution.of(physics, y).check()
     return y
 
 
-def make_data_step(y: Tensor, physics: dinv.physics.LinearPhysics, sigma: Tensor, networks: Networks) -> DataStep:
+def _measures_something(y: Measurement, physics: dinv.physics.LinearPhysics) -> Measurement:
+    if not LinearOperator(physics, y).seen.any(1).all():
+        raise ValueError(f"This {type(physics).__name__} measures nothing: it gives 0 for every image.")
+    return y
+
+
+def _finite(y: Measurement) -> Measurement:
+    for part in parts_of(y):
+        check_finite(part.abs() if part.is_complex() else part, "y")
+    return y.to(torch.promote_types(y.dtype, torch.float32)) if isinstance(y, Tensor) else y
+
+
+def make_data_step(y: Measurement, physics: dinv.physics.LinearPhysics, sigma: Tensor, networks: Networks) -> DataStep:
     """The data step for a checked measurement with noise of level ``sigma``."""
+    if is_masked(y, physics):
+        return MaskStep(y, sigma, physics.mask)
+    if not is_picture(y, physics):
+        linear = LinearOperator(physics, y)
+        return LinearStep(linear, sigma.to(linear.y).reshape(-1, 1).expand(len(linear.y), 1))
     if not Convolution.describes(physics):
-        return ProximalStep(y, sigma, physics)
+        return MaskStep(y, sigma)
     operator = Convolution.of(physics, y)
     if operator.padding != "valid":
         return ConvolutionStep(y, sigma, operator)
