@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, get_args
 import deepinv as dinv
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -18,6 +17,7 @@ from ..tiling import windows
 from . import engines
 from .engines import Engine
 from .levels import FlatRegions
+from .padding import cut_to, pad_to_multiple
 from .unet import SIZES, STRIDE, Layout, UNet
 from .weights import Location, Source, damaged, read_weights, write_weights
 
@@ -304,11 +304,9 @@ class CUNet(dinv.models.Denoiser):
 
 
 def _pad_to_stride(x: Tensor) -> Tensor:
-    bottom, right = (-side % STRIDE for side in x.shape[-2:])
-    mode = "reflect" if bottom < x.shape[-2] and right < x.shape[-1] else "replicate"
-    return F.pad(x, (0, right, 0, bottom), mode=mode) if bottom or right else x
+    return pad_to_multiple(x, STRIDE, reflect=True)
 
 
 def _unpad(padded: Tensor, like: Tensor) -> Tensor:
-    cropped = padded[..., : like.shape[-2], : like.shape[-1]]
+    cropped = cut_to(padded, like.shape)
     return cropped.mean(1, keepdim=True) if like.shape[1] < cropped.shape[1] else cropped

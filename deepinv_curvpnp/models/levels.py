@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .engines import is_traced
+from .padding import cut_to, pad_to_multiple
 
 _BLOCK = 8
 _LEAST = 1e-4
@@ -21,33 +22,31 @@ class FlatRegions:
     def __init__(self, x: Tensor) -> None:
         self.shape = x.shape[-2:]
         blocks = _blocks(x.detach())
-        self.flat = (blocks.amax(3).amax(4) == blocks.amin(3).amin(4)).all(1, keepdim=True)
+        rows, columns = (torch.arange(blocks.shape[axis], device=x.device) for axis in (-2, -1))
+        self.whole = (rows < self.shape[0] // _BLOCK)[:, None] & (columns < self.shape[1] // _BLOCK)
+        self.flat = (blocks.amax(2) == blocks.amin(2)).all(1, keepdim=True) & self.whole
         # Looking costs a CPU nothing, but would make any other device wait.
-        self.absent = not self.flat.numel() or (x.is_cpu and not is_traced() and not self.flat.any())
-        partial = (0, int(x.shape[-1] % _BLOCK > 0), 0, int(x.shape[-2] % _BLOCK > 0))
-        self.touched = F.max_pool2d(F.pad(self.flat.float(), partial), 3, 1, 1)
+        self.absent = x.is_cpu and not is_traced() and not self.flat.any()
+        self.touched = F.max_pool2d(self.flat.float(), 3, 1, 1)
 
     def hide(self, x: Tensor) -> Tensor:
         """``x`` with other blocks in place of the flat ones, which would lower the estimate far around them."""
         if self.absent:
             return x
         rows, columns = self.flat.shape[-2:]
-        flat, touched = self.flat.flatten(1), self.touched[..., :rows, :columns].flatten(1)
-        usable = (touched == 0).sum(1, keepdim=True)
-        donors = touched.argsort(dim=1, stable=True).gather(1, flat.cumsum(1) % usable.clamp_min(1))
-        source = torch.where(flat & (usable > 0), donors, torch.arange(rows * columns, device=x.device))
-        images = torch.arange(len(x), device=x.device)[:, None]
-        moved = _blocks(x).permute(0, 2, 4, 1, 3, 5)[images, source // columns, source % columns]
-        hidden = x.clone()
-        _blocks(hidden).copy_(moved.unflatten(1, (rows, columns)).permute(0, 3, 1, 4, 2, 5))
-        return hidden
+        flat, usable = self.flat.flatten(1), ((self.touched == 0) & self.whole).flatten(1).long()
+        places, count = torch.arange(rows * columns, device=x.device), usable.sum(1, keepdim=True)
+        donors = (places - rows * columns * usable).argsort(1).gather(1, flat.long().cumsum(1) % count.clamp_min(1))
+        source = torch.where(flat & (count > 0), donors, places)
+        blocks = _blocks(x).flatten(1, 2)
+        moved = blocks.flatten(2).gather(2, source[:, None].expand(-1, blocks.shape[1], -1))
+        return cut_to(F.pixel_shuffle(moved.view(blocks.shape), _BLOCK), self.shape)
 
     def show(self, image: Tensor, x: Tensor) -> Tensor:
-        """``image`` with the flat blocks of ``x``, which has its shape, put back."""
+        """``image`` with the flat blocks of ``x`` put back. Both are padded to whole blocks."""
         if self.absent:
             return image
-        flat = self.flat.repeat_interleave(_BLOCK, 2).repeat_interleave(_BLOCK, 3)
-        return torch.where(F.pad(flat, (0, x.shape[-1] - flat.shape[-1], 0, x.shape[-2] - flat.shape[-2])), x, image)
+        return torch.where(F.interpolate(self.flat.float(), scale_factor=_BLOCK) > 0, x, image)
 
     def overall_level(self, level_map: Tensor) -> Tensor:
         """The mean of the map, as (B, 1, 1, 1)."""
@@ -60,17 +59,15 @@ class FlatRegions:
         for _ in range(2):
             sums, weights = (F.avg_pool2d(F.pad(t, [reach] * 4), 2 * reach + 1, 1) for t in (sums, weights))
         smooth = F.interpolate((sums / weights).clamp_min(_LEAST), scale_factor=_BLOCK, mode="bilinear")
-        return smooth[..., : self.shape[0], : self.shape[1]]
+        return cut_to(smooth, self.shape)
 
     def _weighted_blocks(self, level_map: Tensor) -> tuple[Tensor, Tensor]:
-        def block_sums(t: Tensor) -> Tensor:
-            return F.avg_pool2d(t, _BLOCK, ceil_mode=True, divisor_override=1)
-
-        weights = (1 - self.touched).clamp_min(_FLAT_WEIGHT)
-        return weights * block_sums(level_map), weights * block_sums(torch.ones_like(level_map[:1]))
+        padded, weights = pad_to_multiple(level_map, _BLOCK), (1 - self.touched).clamp_min(_FLAT_WEIGHT)
+        rows, columns = (torch.arange(side, device=padded.device) for side in padded.shape[-2:])
+        inside = ((rows < self.shape[0])[:, None] & (columns < self.shape[1])).to(padded)[None, None]
+        return weights * F.avg_pool2d(padded * inside, _BLOCK), weights * F.avg_pool2d(inside, _BLOCK)
 
 
 def _blocks(x: Tensor) -> Tensor:
-    """A view of the whole blocks, as (B, C, rows, 8, columns, 8)."""
-    rows, columns = (side // _BLOCK for side in x.shape[-2:])
-    return x[..., : rows * _BLOCK, : columns * _BLOCK].unflatten(3, (columns, _BLOCK)).unflatten(2, (rows, _BLOCK))
+    """Padded, as (B, C, 64, rows, columns)."""
+    return F.pixel_unshuffle(pad_to_multiple(x, _BLOCK), _BLOCK).unflatten(1, (-1, _BLOCK**2))

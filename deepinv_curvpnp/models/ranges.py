@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .padding import pad_to_multiple
+
 _AREA_SLACK = 0.015  # how far whole areas may lie outside [0, 1]; at 0.1 below it, the networks lose up to 10 dB
 _PEAK_SLACK = 0.2  # how far small features may, as the ripples of a solver's iterate do
 _MARGIN = 0.06  # kept free at each end, for the detail that the extremes of blocks leave out
@@ -30,7 +32,7 @@ class Range(NamedTuple):
         noise = _NOISE_REACH * (torch.pi / 8) ** 0.5 * (a - b - c + d).abs().mean((1, 2, 3), keepdim=True)
         darkest, brightest = _extremes(a, b, c, d)
         darkest, brightest = darkest + noise, brightest - noise
-        low, high = _extremes(*_corners(F.avg_pool2d(_padded(x, _AREA), _AREA)))
+        low, high = _extremes(*_corners(F.avg_pool2d(pad_to_multiple(x, _AREA), _AREA)))
         areas, peaks = (-low).maximum(high - 1) - noise * _AREA_SHARE, (-darkest).maximum(brightest - 1)
         share = ((areas / _AREA_SLACK).maximum(peaks / _PEAK_SLACK) - 1).clamp(0, 1)
         low, high = low.minimum(darkest), high.maximum(brightest)
@@ -43,17 +45,12 @@ class Range(NamedTuple):
 
     def leave(self, x: Tensor) -> Tensor:
         """Undo :meth:`enter`."""
-        return torch.addcmul(self.offset, self.scale, x)
-
-
-def _padded(x: Tensor, unit: int) -> Tensor:
-    bottom, right = (-side % unit for side in x.shape[-2:])
-    return F.pad(x, (0, right, 0, bottom), mode="replicate") if bottom or right else x
+        return (x * self.scale).add_(self.offset)
 
 
 def _corners(x: Tensor) -> tuple[Tensor, ...]:
     """The four pixels of each 2x2 block."""
-    x = _padded(x, 2)
+    x = pad_to_multiple(x, 2)
     return x[..., ::2, ::2], x[..., ::2, 1::2], x[..., 1::2, ::2], x[..., 1::2, 1::2]
 
 

@@ -65,7 +65,9 @@ class UNet(nn.Module):
                 features = engine.block(block, features)
             return features
 
-        features, skips, extras = engine.enter(self.head, inputs), list[Tensor](), list[Tensor]()
+        skips: list[Tensor] = []
+        extras: list[Tensor] = []
+        features = engine.enter(self.head, inputs)
         for encoder, down in zip(self.encoders, self.downs, strict=True):
             skips.append(run(encoder, features))
             features = engine.convolve(down, skips[-1])
