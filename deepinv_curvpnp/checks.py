@@ -10,12 +10,13 @@ from torch import Tensor
 _LARGEST = 8.0
 
 
-def check_shape(x: Tensor, name: str = "The image", integers: bool = False) -> None:
-    """Refuse anything but a batch of images, in floating point unless ``integers``."""
+def check_shape(x: Tensor, name: str = "The image", integers: bool = False, volumes: bool = False) -> None:
+    """Refuse anything but a batch of images or, if allowed, ``volumes``; in floating point unless ``integers``."""
     if not isinstance(x, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, not {type(x).__name__}.")
-    if x.ndim != 4 or not x.numel():
-        raise ValueError(f"{name} must have the shape (B, C, H, W) and not be empty, but has {tuple(x.shape)}.")
+    if x.ndim not in (4, 4 + volumes) or not x.numel():
+        shapes = "(B, C, H, W)" + " or (B, C, D, H, W)" * volumes
+        raise ValueError(f"{name} must have the shape {shapes} and not be empty, but has {tuple(x.shape)}.")
     if not (x.is_floating_point() or (integers and not x.is_complex() and x.dtype != torch.bool)):
         raise TypeError(f"{name} must hold floats in [0, 1], not {x.dtype}: divide it by its largest possible value.")
 
@@ -28,9 +29,9 @@ def check_finite(x: Tensor, name: str = "The image") -> tuple[float, float]:
     return low, high
 
 
-def check_image(x: Tensor, name: str = "The image") -> None:
+def check_image(x: Tensor, name: str = "The image", volumes: bool = False) -> None:
     """Refuse a wrong shape, non-finite values, and values that are plainly not on the scale [0, 1]."""
-    check_shape(x, name)
+    check_shape(x, name, volumes=volumes)
     if x.shape[-1] in (3, 4) and x.shape[1] > 16:
         raise ValueError(f"{name} has the shape {tuple(x.shape)}, which looks like (B, H, W, C): use (B, C, H, W).")
     low, high = check_finite(x, name)

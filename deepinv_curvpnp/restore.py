@@ -18,11 +18,14 @@ from .capture.problem import Stage
 from .capture.report import Report
 from .capture.saturation import with_saturation
 from .capture.unknown_blur import UnknownBlur
+from .capture.volumes import slice_by_slice
+from .checks import check_shape
 from .models import Networks
 from .models.networks import Role
 from .noise.model import as_noise_model, described_by
 from .optim import DropoutDeconvolution
 from .physics import as_kernel, bicubic_kernel
+from .physics.kernels import cut_to_fit
 
 __all__ = ["Options", "Report", "deblur", "denoise", "estimate_kernel", "estimate_noise_model", "upscale"]
 
@@ -32,7 +35,8 @@ Kernel = str | Tensor | ndarray
 def denoise(y: Tensor, **options: Any) -> Tensor:
     """Remove even or photon noise of an unknown level, which may vary across the picture.
 
-    :param y: images of shape (B, C, H, W): floats in [0, 1], or anything else with ``value_range``.
+    :param y: images of shape (B, C, H, W): floats in [0, 1], or anything else with ``value_range``. Volumes of shape
+        (B, C, D, H, W) are taken slice by slice, each with one range and one noise model.
     :param options: see :class:`~deepinv_curvpnp.restore.Options`.
     :return: images with the shape, type, units and device of ``y``. Floats are not clipped.
 
@@ -42,8 +46,9 @@ def denoise(y: Tensor, **options: Any) -> Tensor:
     0.05
     """
     settings = Options(**options)
-    solver = partial(by_denoiser, _networks(settings, "photo"), settings.strength, bool(settings.weights))
-    return restore_each(y, solver, settings, maps=True)
+    networks = _networks(settings, "photo")
+    solver = partial(by_denoiser, networks, settings.strength, bool(settings.weights))
+    return restore_each(y, partial(slice_by_slice, networks, solver), settings, maps=True)
 
 
 def deblur(
@@ -58,7 +63,8 @@ def deblur(
 
     :param kernel: by default it is estimated, as by :func:`estimate_kernel`; ``"gaussian"``, ``"disk"`` or ``"motion"``
         fits that family. Or a name with a size such as ``"gaussian:1.5"``, or an array of any scale: a convolution
-        kernel, with its centre at ``(h // 2, w // 2)``.
+        kernel, with its centre at ``(h // 2, w // 2)``. For volumes, an array of shape (d, h, w) or (C, d, h, w)
+        deconvolves in three dimensions, and a name or an array of two axes slice by slice.
     :param linear: undo the sRGB tone curve first, since lenses blur light and not code values.
     :param method: ``"dropout"``, or a :class:`~deepinv_curvpnp.DropoutDeconvolution`, uses no trained weights.
 
@@ -76,10 +82,16 @@ def deblur(
     if kernel is None or (isinstance(kernel, str) and kernel.lower() in FAMILIES):
         if method != "curvpnp":
             raise ValueError("The dropout method needs the kernel, since estimating one takes trained weights.")
+        _check_pictures(y)
         return restore_each(y, UnknownBlur(networks, settings.strength, kernel and kernel.lower()), settings, stages)
+    check_shape(y, integers=True, volumes=True)
+    blur = as_kernel(kernel, volume=y.ndim == 5)
+    solver = partial(slice_by_slice, networks, partial(by_curvpnp, networks, settings.strength))
     if isinstance(method, DropoutDeconvolution):
-        return restore_each(y, partial(by_dropout, method, settings.strength), settings, stages, as_kernel(kernel))
-    return restore_each(y, partial(by_curvpnp, networks, settings.strength), settings, stages, as_kernel(kernel))
+        if blur.ndim == 5:
+            raise ValueError("The dropout method takes kernels of two axes only.")
+        solver = partial(slice_by_slice, None, partial(by_dropout, method, settings.strength))
+    return restore_each(y, solver, settings, stages, cut_to_fit(blur, y.shape) if blur.ndim == 5 else blur)
 
 
 def estimate_kernel(y: Tensor, family: str | None = None, **options: Any) -> Tensor:
@@ -101,6 +113,7 @@ def estimate_kernel(y: Tensor, family: str | None = None, **options: Any) -> Ten
     """
     if family is not None and family not in FAMILIES:
         raise ValueError(f"family must be one of {', '.join(FAMILIES)}, not {family!r}.")
+    _check_pictures(y)
     settings, reports = Options(**options), list[Report]()
     solver = UnknownBlur(_networks(settings, "restoration"), settings.strength, family).only_estimating()
     restore_each(y, solver, replace(settings, report=reports.append), [with_saturation])
@@ -123,7 +136,8 @@ def upscale(y: Tensor, factor: int, kernel: Kernel | None = None, **options: Any
     if factor != int(factor) or factor < 2:
         raise ValueError(f"factor must be a whole number from 2, not {factor}.")
     factor, settings = int(factor), Options(**options)
-    solver = partial(by_curvpnp, _networks(settings, "restoration"), settings.strength)
+    networks = _networks(settings, "restoration")
+    solver = partial(slice_by_slice, networks, partial(by_curvpnp, networks, settings.strength))
     blur = bicubic_kernel(factor) if kernel is None else as_kernel(kernel)
     return restore_each(y, solver, settings, [with_saturation], blur, factor)
 
@@ -136,7 +150,7 @@ def estimate_noise_model(y: Tensor, networks: Networks | None = None) -> dinv.ph
     :class:`~deepinv_curvpnp.noise.PhotonNoise`. One picture cannot tell the offset from the read noise, so trust only
     the ``gain`` and the ``intercept``.
 
-    :param y: images of shape (B, C, H, W), in any units. The channels of an image share one model.
+    :param y: images of shape (B, C, H, W), or volumes, in any units. The channels of an image share one model.
     :param networks: the :class:`~deepinv_curvpnp.models.Networks` that read the level, by default the shipped ones.
     :return: a :class:`deepinv.physics.GaussianNoise` or a :class:`~deepinv_curvpnp.noise.PhotonNoise`, in the units of
         ``y``, with one value an image. If only some images have photon noise, the others have a gain of 0.
@@ -154,6 +168,11 @@ def estimate_noise_model(y: Tensor, networks: Networks | None = None) -> dinv.ph
     described = [described_by(report.noise, 1) for report in reports]
     cameras = [one[0] if isinstance(one, list) else None for one in described]
     return as_noise_model(cameras, [report.sigma for report in reports]).to(y.device)
+
+
+def _check_pictures(y: Tensor) -> None:
+    if getattr(y, "ndim", 0) == 5:
+        raise ValueError("A kernel is estimated only for pictures: give a volume's, measured or from its optics.")
 
 
 def _networks(options: Options, role: Role) -> Networks:

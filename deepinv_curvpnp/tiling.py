@@ -11,31 +11,32 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-Index = tuple[slice, slice, slice, slice]
+Index = tuple[slice, ...]
 ALL: Index = (slice(None),) * 4
 Spans = tuple[slice, slice, slice]
 
 
 class Window(NamedTuple):
-    """Indices into (B, C, H, W) tensors: ``result[core] = process(image[outer])[inner]``."""
+    """Indices into batches: ``result[core] = process(image[outer])[inner]``."""
 
     outer: Index
     inner: Index
     core: Index
 
     @classmethod
-    def of(cls, rows: Spans, columns: Spans) -> "Window":
+    def of(cls, *axes: Spans) -> "Window":
         """The window with these outer, inner and core slices along each axis."""
-        return cls(*((slice(None), slice(None), *pair) for pair in zip(rows, columns, strict=True)))
+        return cls(*((slice(None), slice(None), *spans) for spans in zip(*axes, strict=True)))
 
 
-def windows(shape: Sequence[int], tile: int, halo: int, align: int = 1) -> list[Window]:
+def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1) -> list[Window]:
     """Cover an image with near-equal cores of at most ``tile`` a side, each with ``halo`` pixels of context.
 
+    :param halo: or one value for each of the last axes, which may be three.
     :param align: every core starts on a multiple of it.
     """
 
-    def spans(length: int) -> list[Spans]:
+    def spans(length: int, halo: int) -> list[Spans]:
         step = align * math.ceil(length / math.ceil(length / tile) / align)
         found = []
         for start in range(0, length, step):
@@ -45,7 +46,8 @@ def windows(shape: Sequence[int], tile: int, halo: int, align: int = 1) -> list[
             )
         return found
 
-    return [Window.of(rows, columns) for rows, columns in product(spans(shape[-2]), spans(shape[-1]))]
+    halos = (halo, halo) if isinstance(halo, int) else halo
+    return [Window.of(*axes) for axes in product(*map(spans, shape[-len(halos) :], halos))]
 
 
 def sample_patches(x: Tensor, side: int = 128, across: int = 4) -> Tensor:
@@ -55,3 +57,11 @@ def sample_patches(x: Tensor, side: int = 128, across: int = 4) -> Tensor:
             starts = [(x.shape[axis] - side) * n // (across - 1) // 16 * 16 for n in range(across)]  # on JPEG's grid
             x = torch.cat([x.narrow(axis, start, side) for start in starts], axis)
     return x
+
+
+def overview(x: Tensor, planes: int = 8) -> Tensor:
+    """Pictures as they are; and of each volume, patches of evenly spread planes, one below the other."""
+    if x.ndim == 4:
+        return x
+    step = math.ceil(x.shape[2] / planes)
+    return sample_patches(x[:, :, step // 2 :: step], across=2).flatten(2, 3)

@@ -19,9 +19,10 @@ def without_alpha(problem: Problem) -> tuple[Problem, Undo]:
     def undo(result: Result) -> Result:
         if problem.kernel is None or problem.factor == 1:
             return replace(result, x=torch.cat([torch.where(hidden, colours, result.x), alpha], 1))
-        opacity = alpha.float()
+        opacity = alpha.float().flatten(1, -3)
         operator = Convolution.seeing(opacity, problem.kernel.mean(1, keepdim=True).to(opacity), problem.factor)
         enlarged = operator.frame(operator.interpolate(opacity)).clamp_(opacity.min(), opacity.max())
+        enlarged = enlarged.reshape_as(result.x[:, :1])
         return replace(result, x=torch.cat([result.x, from_unit(enlarged, (0, 1), alpha.dtype)], 1))
 
     return replace(problem, y=colours, missing=hidden if hidden.any() else None), undo

@@ -20,6 +20,7 @@ from .options import Options
 from .problem import Problem, Result, Solver, Stage, solve_through
 from .report import Report, report_on
 from .units import Span, on_unit_scale
+from .volumes import on_planes
 
 
 @torch.no_grad()
@@ -36,7 +37,7 @@ def restore_each(
 
     :param maps: accept a noise level for each pixel.
     """
-    check_shape(y, integers=True)
+    check_shape(y, integers=True, volumes=True)
     if options.alpha and y.shape[1] < 2:
         raise ValueError("alpha=True needs a channel of opacity after the picture's own.")
     if y.is_floating_point() and not any(image.isfinite().any() for image in y):
@@ -49,7 +50,10 @@ def restore_each(
     device = y.device if options.device is None and y.device.type != "cpu" else choose_device(options.device)
     stages: list[Stage] = [partial(without_nodata, options.nodata), filled_in]
     stages += [] if options.keep_outliers else [without_outliers]
-    stages += [partial(on_unit_scale, _span(y, options), device), as_grey, without_bars, *last]
+    stages += [partial(on_unit_scale, _span(y, options), device)]
+    stages = (
+        [*stages, as_grey, without_bars, *last] if y.ndim == 4 else [*on_planes(stages, y.shape[2]), as_grey, *last]
+    )
     together = channels == 3 if options.colour is None else options.colour
 
     reports: list[Report] = []
@@ -60,8 +64,8 @@ def restore_each(
         reports.append(report_on(results))
         return replace(results[0], x=results[0].x if len(results) == 1 else torch.cat([r.x for r in results], 1))
 
-    out = y.new_empty(*y.shape[:2], y.shape[2] * factor, y.shape[3] * factor)
-    for index, (sigma, camera) in enumerate(_given_noise(y, options, maps)):
+    out = y.new_empty(*y.shape[:-2], y.shape[-2] * factor, y.shape[-1] * factor)
+    for index, (sigma, camera) in enumerate(_given_noise(y, options, maps and y.ndim == 4)):
         blur = None if kernel is None else kernel[index % len(kernel)][None]
         problem = Problem(y[index : index + 1], blur, factor, sigma, camera)
         out[index] = solve_through([without_alpha] * options.alpha, solve_pictures, problem).x[0]
@@ -75,7 +79,7 @@ def _unless_empty(solver: Solver, problem: Problem) -> Result:
     """A blank page or tile has nothing to restore."""
     if problem.missing is None or not problem.missing.all():
         return solver(problem)
-    return Result(torch.nn.functional.interpolate(problem.y, scale_factor=problem.factor), 0.0, 0)
+    return Result(problem.y.repeat_interleave(problem.factor, -2).repeat_interleave(problem.factor, -1), 0.0, 0)
 
 
 def _span(y: Tensor, options: Options) -> Span | None:

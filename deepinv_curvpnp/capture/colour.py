@@ -15,7 +15,7 @@ def as_grey(problem: Problem) -> tuple[Problem, Undo]:
         return problem, unchanged
 
     def repeated(x: Tensor) -> Tensor:
-        return x.repeat(1, channels, 1, 1)
+        return x.repeat_interleave(channels, 1)
 
     missing = None if problem.missing is None else problem.missing.any(1, keepdim=True)
     return replace(problem, y=y[:, :1], missing=missing), lambda result: result.mapped(repeated, repeated)

@@ -6,7 +6,7 @@ from torch import Tensor
 from ..models import CUNet, Networks
 from ..noise.denoising import denoise_photons
 from ..noise.model import Camera
-from ..tiling import sample_patches
+from ..tiling import overview, sample_patches
 from .problem import Problem, Result
 
 _LEEWAY = 1.25  # the factor on its own estimate within which the photo network follows the level that it is given
@@ -33,7 +33,7 @@ def measure_noise(networks: Networks, problem: Problem) -> Result:
     level = (
         photons.level(y)
         if photons
-        else networks.get("photo", y.device).estimate_noise(sample_patches(problem.within_range()))
+        else networks.get("photo", y.device).estimate_noise(sample_patches(overview(problem.within_range())))
     )
     return Result(y, level.item(), 0, camera=photons and Camera.of(photons))
 

@@ -10,8 +10,9 @@ from ..noise.correlation import estimate_correlation
 from ..noise.model import Camera
 from ..optim import CurvPnP, DataStep, DropoutDeconvolution
 from ..optim.data_steps import OpenBoundaryStep, PoissonStep, PreDenoisedStep
-from ..physics import Downsampling
+from ..physics import Blur, Downsampling
 from ..physics.convolution import Convolution
+from ..tiling import overview
 from .denoising import by_denoiser
 from .problem import Problem, Result
 
@@ -48,19 +49,19 @@ def by_dropout(method: DropoutDeconvolution, strength: float, problem: Problem) 
 def _for_even_noise(networks: Networks, strength: float, problem: Problem, operator: Convolution) -> DataStep:
     """The step at a level that covers the capture's other errors as well as its noise."""
     y, deblurring = problem.y, problem.factor == 1
-    noise = estimate_correlation(problem.within_range(), networks, problem.contrast)
+    noise = estimate_correlation(overview(problem.within_range()), networks, problem.contrast)
     found = noise.effective.clamp_min(problem.doubt) if deblurring else noise.level
     sigma = strength * (found if problem.sigma is None else problem.sigma)
     if not deblurring and sigma.item() > _STRONG:
         return PreDenoisedStep(by_denoiser(networks, strength, False, problem).x, sigma, _for_clean(problem, operator))
-    if share := noise.pre_denoising(sigma).item():
+    if y.ndim == 4 and (share := noise.pre_denoising(sigma).item()):
         within = problem.within_range()
         y.add_(networks.denoiser("photo", y.device)(within).sub_(within), alpha=share)
     return OpenBoundaryStep(
         y,
         sigma,
         operator,
-        white=networks.get("gaussian", y.device).estimate_noise(problem.within_range()),
+        white=networks.get("gaussian", y.device).estimate_noise(overview(problem.within_range())),
         missing=problem.missing,
         saturated=problem.saturated,
         dither=noise.dither(sigma) if deblurring else 0.0,
@@ -73,9 +74,10 @@ def _for_clean(problem: Problem, operator: Convolution) -> Callable[[Tensor, Ten
     return partial(OpenBoundaryStep, operator=operator, white=problem.y.new_zeros(1), ceiling=problem.ceiling)
 
 
-def _camera(problem: Problem) -> tuple[Downsampling, Convolution]:
+def _camera(problem: Problem) -> tuple[Blur | Downsampling, Convolution]:
     """The physics and its operator: ``x`` is larger than what ``y`` shows, by the kernel's reach."""
-    physics = Downsampling(filter=problem.kernel, factor=problem.factor, padding="valid", device=problem.y.device)
+    kind = Blur if problem.y.ndim == 5 else partial(Downsampling, factor=problem.factor)
+    physics = kind(filter=problem.kernel, padding="valid", device=problem.y.device)
     operator = Convolution.of(physics, problem.y)
     operator.check()
     return physics, operator

@@ -13,7 +13,7 @@ from ..noise.photons import Photons
 
 @dataclass(frozen=True)
 class Problem:
-    """A measurement of shape (1, C, H, W), and all that is known of it, in its own units."""
+    """A measurement of shape (1, C, H, W) or (1, C, D, H, W), and all that is known of it, in its own units."""
 
     y: Tensor
     kernel: Tensor | None = None
@@ -28,6 +28,7 @@ class Problem:
     first_channel: bool = True  #: False for the later channels of an image whose channels are separate problems.
     doubt: float = 0.0  #: The error that an estimated kernel leaves in the blurred picture, as a noise level.
     contrast: float = 1.0  #: Of the picture's fainter half, as a share of an ordinary photograph's.
+    found: Photons | None = None  #: The photon noise of the volume that this is a plane of.
 
     def without(self, samples: Tensor) -> "Problem":
         """With these samples missing too."""
@@ -41,13 +42,23 @@ class Problem:
         assert y is not None
         return replace(self, y=y, kernel=kernel, missing=missing, first_channel=index == 0)
 
+    def plane(self, z: int) -> "Problem":
+        """One plane of a volume as a picture."""
+        missing, saturated = (
+            t[:, :, z] if t is not None and t[:, :, z].any() else None for t in (self.missing, self.saturated)
+        )
+        found = self.found and Photons.like(self.y[:, :, z], *self.found[:3])._replace(correlated=self.found.correlated)
+        return replace(self, y=self.y[:, :, z], missing=missing, saturated=saturated, found=found)
+
     def within_range(self) -> Tensor:
         """The part of ``y`` that the networks see."""
         return self.y if self.ceiling is None else self.y.clamp(1 - self.ceiling, self.ceiling)
 
     def photons(self, networks: Networks | None) -> Photons | None:
         """The photon noise, given or found. A given level means even noise."""
-        return find_photons(self.y, networks, self.camera, self.missing) if self.sigma is None else None
+        if self.found is not None or self.sigma is not None:
+            return self.found
+        return find_photons(self.y, networks, self.camera, self.missing)
 
 
 @dataclass(frozen=True)

@@ -84,8 +84,10 @@ def fit_line(
 
 def _samples(y: Tensor, missing: Tensor | None) -> tuple[_Samples, float]:
     """What the usable pixels show, and the step between stored values."""
-    planes = y.detach().transpose(0, 1)
-    unusable = torch.zeros_like(planes, dtype=torch.bool) if missing is None else missing.expand_as(y).transpose(0, 1)
+    planes = y.detach().flatten(0, -3)[:, None]
+    unusable = (
+        torch.zeros_like(planes, dtype=torch.bool) if missing is None else missing.expand_as(y).reshape_as(planes)
+    )
     if y.numel() > _PATCHES * _PATCH**2 and min(y.shape[-2:]) >= _PATCH:
         planes, unusable = (t[:, 0].unfold(1, _PATCH, _PATCH).unfold(2, _PATCH, _PATCH) for t in (planes, unusable))
         # Evenly by their peaks, and more densely among the brightest, where the light of a sparse scene is.

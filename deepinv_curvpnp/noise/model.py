@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..checks import check_positive
 from ..models import Networks
-from ..tiling import sample_patches
+from ..tiling import overview, sample_patches
 from .curve import fit_line
 from .photons import READABLE_COUNTS, Photons, stabilised
 
@@ -103,7 +103,7 @@ def described_by(noise: dinv.physics.NoiseModel, count: int) -> Tensor | list[Ca
 def find_photons(
     y: Tensor, networks: Networks | None, camera: Camera | None = None, missing: Tensor | None = None
 ) -> Photons | None:
-    """The photon noise of one picture, or ``None`` if its noise is even. No scale or offset of ``y`` changes that.
+    """The photon noise of one image, or ``None`` if its noise is even. No scale or offset of ``y`` changes that.
 
     :param networks: these confirm the fit, and read correlated noise. Without them no weights are used.
     :param missing: samples to leave out.
@@ -124,7 +124,7 @@ def find_photons(
     photons = Photons.like(y, line.gain, min(line.floor, offset), offset)
     if networks is None or gain is not None:
         return photons
-    counts = photons.counts(sample_patches(y.detach()))
+    counts = overview(photons.counts(sample_patches(y.detach())))
     share = _share_of_level(counts, networks)
     if camera is None and (share < _CONFIRMED or (share > _CORRELATED and _is_mild(counts))):
         return None

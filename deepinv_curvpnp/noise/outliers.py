@@ -17,7 +17,13 @@ def find_outliers(y: Tensor, kernel: Tensor | None = None) -> Tensor | None:
     """The mask of the outliers in one picture, or ``None``. It does not depend on the scale or offset of ``y``.
 
     :param kernel: the blur, on the grid of ``y``. Whatever is half as wide as its image of a point is an outlier.
+        Of a volume's kernel, the sharpest plane counts.
     """
+    if y.ndim == 5:
+        mask = find_outliers(y.flatten(1, 2), kernel)
+        return None if mask is None else mask.view_as(y)
+    if kernel is not None and kernel.ndim == 5:
+        kernel = kernel.take_along_dim(kernel.amax((3, 4), keepdim=True).argmax(2, keepdim=True), 2)[:, :, 0]
     if min(y.shape[-2:]) <= 2 * _RADIUS:
         return None
     found, y = torch.zeros_like(y[0], dtype=torch.bool), y.detach()
@@ -25,7 +31,11 @@ def find_outliers(y: Tensor, kernel: Tensor | None = None) -> Tensor | None:
         rows, columns = _suspects(plane)
         if not len(rows):
             continue
-        limit = _LONE if kernel is None else _limit(kernel[0, channel % kernel.shape[1]].detach().cpu().numpy())
+        limit = (
+            _LONE
+            if kernel is None
+            else _limit(kernel[0, channel * kernel.shape[1] // y.shape[1]].detach().cpu().numpy())
+        )
         peak, wings, spread = _profile(neighbourhoods(plane[None], 0, rows, columns).cpu().numpy().astype(float))
         # Photons are counted one by one, so a step between two stored values is never a defect.
         spread = np.maximum(spread, smallest_step(plane))

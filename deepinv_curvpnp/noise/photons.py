@@ -6,7 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..physics.convolution import crop, extend
 from ..physics.filters import gaussian_filter
+from ..physics.kernels import total
+from ..physics.linear import each_image
 from .level import STRONGEST_SIGMA, WEAKEST_SIGMA
 
 ANSCOMBE = 3 / 8  #: ``sqrt(counts + ANSCOMBE)`` has noise of level 1/2, from about 3 photons up.
@@ -18,7 +21,7 @@ _NEIGHBOURHOOD, _CELL = 14.0, 4  # light is kept over a Gaussian of this width, 
 
 
 class Photons(NamedTuple):
-    """``variance = gain * (brightness - floor)``, each of shape (B, 1, 1, 1). Read noise lowers the floor."""
+    """``variance = gain * (brightness - floor)``, each with one value an image. Read noise lowers the floor."""
 
     gain: Tensor
     floor: Tensor
@@ -28,7 +31,7 @@ class Photons(NamedTuple):
     @classmethod
     def like(cls, y: Tensor, *values: float | Tensor) -> "Photons":
         """From a gain, a floor and a black level, each a number or one value an image."""
-        gain, floor, black = (torch.as_tensor(v).to(y).reshape(-1, 1, 1, 1).expand(len(y), 1, 1, 1) for v in values)
+        gain, floor, black = (each_image(torch.as_tensor(v).to(y).flatten().expand(len(y)), y) for v in values)
         return cls(gain, floor, black)
 
     def counts(self, y: Tensor) -> Tensor:
@@ -41,7 +44,7 @@ class Photons(NamedTuple):
 
     def level(self, y: Tensor) -> Tensor:
         """The root mean square of the noise in ``y``, of shape (B,)."""
-        return (self.gain * (y.mean((1, 2, 3), keepdim=True) - self.floor)).relu().sqrt().flatten()
+        return (self.gain * (y.mean(tuple(range(1, y.ndim)), keepdim=True) - self.floor)).relu().sqrt().flatten()
 
     def stronger(self, strength: float) -> "Photons":
         """With the level multiplied."""
@@ -55,7 +58,7 @@ class Photons(NamedTuple):
 
 
 class RootScale(NamedTuple):
-    """From the square root of the counts to the networks' range, each of shape (B, 1, 1, 1)."""
+    """From the square root of the counts to the networks' range, each with one value an image."""
 
     low: Tensor
     span: Tensor
@@ -63,7 +66,8 @@ class RootScale(NamedTuple):
     @classmethod
     def of(cls, root: Tensor, room: float | Tensor, strongest: float) -> "RootScale":
         """Fit a smoothed root into ``room``, leaving out what is so bright that it would make the noise too weak."""
-        low, peak = root.amin((1, 2, 3), keepdim=True), root.amax((1, 2, 3), keepdim=True)
+        axes = tuple(range(1, root.ndim))
+        low, peak = root.amin(axes, keepdim=True), root.amax(axes, keepdim=True)
         step = max(root.shape[-2:]) // 256 + 1
         median = root[..., ::step, ::step].flatten(1).sort().values
         median = median[:, median.shape[1] // 2].view_as(low)
@@ -106,14 +110,15 @@ def unbiased_square(root: Tensor) -> Tensor:
 def light_ratio(wanted: Tensor, present: Tensor, limits: tuple[float, float] = (0.5, 2.0)) -> Tensor:
     """The smooth factor that gives ``present``, and each neighbourhood of it, the light of ``wanted``."""
     std = _NEIGHBOURHOOD / _CELL
-    radius, (height, width) = round(3 * std), wanted.shape[-2:]
+    radius, sides = round(3 * std), wanted.shape[2:]
+    pool, mode = (F.avg_pool2d, "bilinear") if len(sides) == 2 else (F.avg_pool3d, "trilinear")
 
     def nearby(x: Tensor) -> Tensor:
-        cells = F.pad(F.avg_pool2d(F.pad(x, (0, -width % _CELL, 0, -height % _CELL)), _CELL), (1, 1, 1, 1))
-        return gaussian_filter(cells, std, radius)[..., 1:-1, 1:-1]
+        cells = pool(extend(x, [side + -side % _CELL for side in sides]), _CELL)
+        return F.pad(gaussian_filter(F.pad(cells, [1, 1] * len(sides)), std, radius), [-1, -1] * len(sides))
 
     tiny = torch.finfo(wanted.dtype).tiny ** 0.5
     ratio = ((nearby(wanted).relu() + tiny) / (nearby(present).relu() + tiny)).clamp(*limits)
-    ratio = F.interpolate(ratio, scale_factor=_CELL, mode="bilinear")[..., :height, :width]
-    total, reached = (t.sum((2, 3), keepdim=True).relu() + tiny for t in (wanted, ratio * present))
-    return ratio * (total / reached).clamp(*limits)
+    ratio = crop(F.interpolate(ratio, scale_factor=_CELL, mode=mode), sides)
+    light, reached = (total(t).relu() + tiny for t in (wanted, ratio * present))
+    return ratio * (light / reached).clamp(*limits)

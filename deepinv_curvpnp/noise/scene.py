@@ -33,7 +33,7 @@ class SceneModel:
     def covariance(self, d: Tensor) -> Tensor:
         """``A C A^T d``, for the covariance of a clean measurement."""
         x = _with_chroma(self.operator.adjoint(d), _CHROMA)
-        return self.operator.forward(filtered(x, self._spectrum))
+        return self.operator.forward(filtered(x.flatten(1, -3), self._spectrum).view_as(x))
 
 
 @torch.no_grad()

@@ -10,6 +10,7 @@ from torch import Tensor
 from ..checks import check_keywords, check_positive
 from ..models import CUNet, Networks
 from ..physics.linear import Measurement
+from ..tiling import overview
 from .data_steps import DataStep, checked_measurement
 from .data_steps.choice import is_picture
 from .schedules import Schedule, ScheduleName, choose_schedule, learned_constants
@@ -210,11 +211,13 @@ class BlindHQS(dinv.optim.OptimIterator):
         if self.noise is not None:
             return self.noise
         if self.noise_estimator is not None:
-            return getattr(self.noise_estimator, "estimate_noise", self.noise_estimator)(y)
+            return getattr(self.noise_estimator, "estimate_noise", self.noise_estimator)(
+                overview(y) if isinstance(self.noise_estimator, CUNet) else y
+            )
         if self.schedule != "paper" or not is_picture(y, physics):
             return None
         own = hasattr(denoiser, "estimate_noise") and not learned_constants(denoiser)
-        return (denoiser if own else self.networks.get("photo", y.device)).estimate_noise(y.detach())
+        return (denoiser if own else self.networks.get("photo", y.device)).estimate_noise(overview(y.detach()))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Note a call of ``to`` or ``double``. deepinv's optimisers register their iterator, but not their prior."""

@@ -15,6 +15,7 @@ from ..noise.model import described_by, find_photons
 from ..noise.outliers import find_outliers
 from ..noise.photons import Photons
 from ..physics.linear import LinearOperator, Measurement, parts_of
+from ..tiling import overview
 from .data_steps import DataStep, make_data_step
 from .data_steps.choice import is_masked, is_picture, make_photon_step
 from .data_steps.linear import LinearStep
@@ -49,7 +50,9 @@ def data_step_for(
     def even() -> DataStep:
         if given:
             return make_data_step(y, physics, y.new_tensor([camera.read_noise for camera in given]), networks)
-        return make_data_step(y, physics, networks.get("photo", y.device).estimate_noise(y.detach()), networks)
+        return make_data_step(
+            y, physics, networks.get("photo", y.device).estimate_noise(overview(y.detach())), networks
+        )
 
     if not any(found):
         return even()

@@ -20,8 +20,9 @@ from .kernels import check_fits, check_kernel, cubic
 
 
 def filtered(x: Tensor, transfer: Tensor) -> Tensor:
-    """Apply a periodic filter given by its half spectrum."""
-    return torch.fft.irfft2(torch.fft.rfft2(x) * transfer, s=x.shape[-2:])
+    """Apply a periodic filter, given by its half spectrum, to a batch of pictures or of volumes."""
+    axes = tuple(range(-3 if x.ndim == 5 else -2, 0))
+    return torch.fft.irfftn(torch.fft.rfftn(x, dim=axes) * transfer, x.shape[axes[0] :], axes)
 
 
 class _Spectra(NamedTuple):
@@ -33,17 +34,18 @@ class _Spectra(NamedTuple):
 class Convolution:
     """``A x = (kernel * x)[::factor, ::factor]`` in deepinv's conventions, with its spectra computed once.
 
-    :param kernel: of shape (1 or B, 1 or C, h, w), in the dtype and on the device to compute in.
-    :param shape: the height and width of ``x``.
+    :param kernel: of shape (1 or B, 1 or C, h, w), in the dtype and on the device to compute in. For volumes it has
+        a depth too, the factor is 1, and the padding is circular or valid.
+    :param shape: the sides of ``x``.
     """
 
     def __init__(self, kernel: Tensor, shape: Sequence[int], factor: int = 1, padding: str = "circular") -> None:
         self.kernel, self.shape, self.factor, self.padding = kernel, tuple(shape), factor, padding
-        size, valid = kernel.shape[-2:], padding == "valid"
+        size, valid = kernel.shape[2:], padding == "valid"
         check_fits(kernel, shape)
         self.periodic = padding == "circular" and all(n % factor == 0 for n in shape)
         blurred = [n - valid * (k - 1) for n, k in zip(shape, size, strict=True)]
-        #: The height and width of ``y``.
+        #: The sides of ``y``.
         self.measured = tuple(math.ceil(n / factor) for n in blurred)
         #: The periodic grid that holds ``y`` in its top left corner; the rest of it is not observed.
         self.grid = self.measured
@@ -56,7 +58,13 @@ class Convolution:
     @cached_property
     def spectra(self) -> _Spectra:
         """On :attr:`grid` times the factor."""
-        spectrum = torch.fft.fft2(extend(self.kernel, self._canvas).roll([-a for a in self._anchor], (-2, -1)))
+        axes = tuple(range(2, self.kernel.ndim))
+        centred = extend(self.kernel, self._canvas).roll([-a for a in self._anchor], axes)
+        if self.factor == 1:
+            transfer = torch.fft.rfftn(centred, dim=axes)
+            power = transfer.abs().square()
+            return _Spectra(transfer, power, power)
+        spectrum = torch.fft.fft2(centred)
         aliases = spectrum.abs().square().unflatten(-1, (self.factor, -1)).unflatten(-3, (self.factor, -1))
         eigenvalues, half = aliases.mean((-4, -2)), self._canvas[1] // 2 + 1
         coarse, fine = eigenvalues[..., : self.grid[1] // 2 + 1], eigenvalues.tile(self.factor, self.factor)[..., :half]
@@ -74,6 +82,12 @@ class Convolution:
         return any(getattr(type(physics), "A", None) is kind.A for kind in known)
 
     @classmethod
+    def solves(cls, physics: dinv.physics.Physics, y: Tensor) -> bool:
+        """Whether it :meth:`describes` the physics, with a padding that it has for these axes."""
+        blurs_volumes = isinstance(physics, dinv.physics.Blur) and physics.padding in ("valid", "circular")
+        return cls.describes(physics) and (y.ndim != 5 or blurs_volumes)
+
+    @classmethod
     def of(cls, physics: dinv.physics.Physics, y: Tensor, shape: Sequence[int] | None = None) -> Convolution:
         """The operator of a physics that it :meth:`describes`, checked against the measurement ``y``."""
         factor, padding = getattr(physics, "factor", 1), getattr(physics, "padding", "circular")
@@ -83,18 +97,22 @@ class Convolution:
         if kernel is None:  # then deepinv ignores the padding, which may be anything
             kernel, padding = y.new_ones(1, 1, 1, 1), padding if padding == "valid" else "circular"
         kernel = kernel.to(y)
-        if kernel.ndim != 4 or any(k not in (1, n) for k, n in zip(kernel.shape[:2], y.shape[:2], strict=True)):
+        if kernel.ndim != y.ndim or any(k not in (1, n) for k, n in zip(kernel.shape[:2], y.shape[:2], strict=True)):
             raise ValueError(f"A kernel of shape {tuple(kernel.shape)} does not fit y of shape {tuple(y.shape)}.")
         shape = shape or getattr(physics, "imsize", None) or getattr(physics, "img_size", None)
-        operator = cls.seeing(y, kernel, factor, padding) if shape is None else cls(kernel, shape[-2:], factor, padding)
-        if operator.measured != y.shape[-2:]:
-            raise ValueError(f"y has the shape {tuple(y.shape[-2:])}, but the physics gives {operator.measured}.")
+        operator = (
+            cls.seeing(y, kernel, factor, padding)
+            if shape is None
+            else cls(kernel, shape[2 - y.ndim :], factor, padding)
+        )
+        if operator.measured != y.shape[2:]:
+            raise ValueError(f"y has the shape {tuple(y.shape[2:])}, but the physics gives {operator.measured}.")
         return operator
 
     @classmethod
     def seeing(cls, y: Tensor, kernel: Tensor, factor: int = 1, padding: str = "valid") -> Convolution:
         """The operator whose measurements have the shape of ``y``."""
-        sides = zip(y.shape[-2:], kernel.shape[-2:], strict=True)
+        sides = zip(y.shape[2:], kernel.shape[2:], strict=True)
         return cls(kernel, [n * factor + (k - 1) * (padding == "valid") for n, k in sides], factor, padding)
 
     def check(self) -> None:
@@ -144,7 +162,7 @@ class Convolution:
                 return on_grid(d, spectrum)
             return keep(self.forward(self.adjoint(d))) + alpha * d
 
-        dual = conjugate_gradient(operator, lambda d: on_grid(d, inverse), keep(residual), steps, tol)
+        dual = conjugate_gradient(operator, lambda d: on_grid(d, inverse), keep(residual), steps, tol, y.ndim - 2)
         return z + self.adjoint(dual)
 
     def periodic_response(self, residual: Tensor, alpha: Tensor) -> Tensor:
@@ -154,14 +172,17 @@ class Convolution:
 
     def interpolate(self, y: Tensor) -> Tensor:
         """``y`` on the grid of ``x``: cubic interpolation, with each sample where the kernel's centroid puts it."""
-        for dim, other in ((-2, -1), (-1, -2)):
-            profile, length = self.kernel.detach().sum(other), y.shape[dim]
+        for dim in range(-len(self.shape), 0):
+            profile, length = self.kernel.detach().movedim(dim, -1).flatten(2, -2).sum(2), y.shape[dim]
             taps = torch.arange(profile.shape[-1], device=y.device)
             centroid = (profile * taps).sum(-1, keepdim=True) / profile.sum(-1, keepdim=True)
             if self.factor == 1:
                 centroid = torch.full_like(centroid, len(taps) // 2)
             position = (torch.arange(self.shape[dim], device=y.device) - self._anchor[dim] + centroid) / self.factor
-            position, size = position.unsqueeze(other), list(y.shape)
+            position, size = (
+                position[(slice(None), slice(None), *[None] * (y.ndim - 3))].movedim(-1, dim),
+                list(y.shape),
+            )
             size[dim] = self.shape[dim]
             result = y.new_zeros(size)
             for offset in (0,) if self.factor == 1 else (-1, 0, 1, 2):
@@ -173,13 +194,16 @@ class Convolution:
 
     def frame(self, x: Tensor) -> Tensor:
         """The part of ``x`` that lies under ``y``: with valid padding, ``x`` without its margin."""
-        top, left = ((k - 1) // 2 * (self.padding == "valid") for k in self.kernel.shape[-2:])
-        return crop(x[..., top:, left:], [n * self.factor for n in self.measured])
+        starts = [(k - 1) // 2 * (self.padding == "valid") for k in self.kernel.shape[2:]]
+        return crop(
+            x[(slice(None), slice(None), *(slice(n, None) for n in starts))], [n * self.factor for n in self.measured]
+        )
 
-    def windows(self, tile: int, halo: int) -> list[tuple[Index, Window]]:
+    def windows(self, tile: int, halo: int | Sequence[int]) -> list[tuple[Index, Window]]:
         """Split a problem with valid padding into smaller ones: each a part of ``y``, and the window of ``x`` it saw.
 
-        :param tile: with ``halo``, in pixels of ``x``.
+        :param tile: in pixels of ``x``.
+        :param halo: likewise: a number, or one value an axis.
         """
 
         def fine(outer: slice, core: slice, axis: int) -> tuple[slice, slice, slice]:
@@ -190,8 +214,10 @@ class Convolution:
             stop = length if core.stop == samples else core.stop * self.factor + taps // 2
             return slice(first, last), slice(start - first, stop - first), slice(start, stop)
 
-        parts = windows(self.measured, tile // self.factor, halo // self.factor)
-        return [(y.outer, Window.of(*(fine(y.outer[axis], y.core[axis], axis) for axis in (-2, -1)))) for y in parts]
+        halos = [halo] * len(self.shape) if isinstance(halo, int) else halo
+        parts = windows(self.measured, tile // self.factor, [halo // self.factor for halo in halos])
+        axes = range(-len(self.shape), 0)
+        return [(y.outer, Window.of(*(fine(y.outer[axis], y.core[axis], axis) for axis in axes))) for y in parts]
 
     def _spread(self, y: Tensor, shape: Sequence[int]) -> Tensor:
         if self.factor == 1:
@@ -202,10 +228,11 @@ class Convolution:
 
 
 def extend(x: Tensor, shape: Sequence[int]) -> Tensor:
-    """``x`` with zeros below and to the right."""
-    return x if x.shape[-2:] == tuple(shape) else F.pad(x, (0, shape[1] - x.shape[-1], 0, shape[0] - x.shape[-2]))
+    """``x`` with zeros after the end of each axis."""
+    margins = [width for axis in range(-1, -len(shape) - 1, -1) for width in (0, shape[axis] - x.shape[axis])]
+    return F.pad(x, margins) if any(margins) else x
 
 
 def crop(x: Tensor, shape: Sequence[int]) -> Tensor:
     """The top left of ``x``."""
-    return x[..., : shape[0], : shape[1]]
+    return x[(slice(None),) * (x.ndim - len(shape)) + tuple(slice(n) for n in shape)]

@@ -10,7 +10,9 @@ import torch.nn.functional as F
 from deepinv.physics.functional import gaussian_blur
 from torch import Tensor
 
-NAMES = "gaussian:STD, disk:RADIUS or motion:LENGTH,ANGLE"
+from .microscope import airy_kernel
+
+NAMES = "gaussian:STD, disk:RADIUS, airy:RADIUS or motion:LENGTH,ANGLE"
 _LARGEST = 250  # the most pixels that a named kernel's parameter may span
 _FINE = 8  # samples a pixel, for shapes with an edge
 
@@ -41,8 +43,8 @@ def bicubic_kernel(factor: int) -> Tensor:
 def named_kernel(name: str) -> Tensor:
     """A kernel of shape (1, 1, h, w) from its description, with lengths in pixels.
 
-    :param name: ``gaussian:STD``, ``disk:RADIUS`` or ``motion:LENGTH,ANGLE``. The angle is in degrees,
-        anticlockwise from the horizontal, and 0 if left out.
+    :param name: ``gaussian:STD``, ``disk:RADIUS``, ``airy:RADIUS`` (of the first dark ring) or
+        ``motion:LENGTH,ANGLE``. The angle is in degrees, anticlockwise from the horizontal, and 0 if left out.
 
     >>> named_kernel("disk:4").shape
     torch.Size([1, 1, 9, 9])
@@ -59,25 +61,30 @@ def named_kernel(name: str) -> Tensor:
                 return normalised(gaussian_blur(psf_size=(side, side), sigma=(size, size))[0, 0])
             case "disk", []:
                 return _disk(size)
+            case "airy", []:
+                return airy_kernel(size)
             case "motion", [] | [_]:
                 return _motion(size, *rest)
     raise ValueError(f"Unknown kernel {name!r}: expected {NAMES}, with a size above 0 and up to {_LARGEST}.")
 
 
-def as_kernel(kernel: str | Tensor | np.ndarray) -> Tensor:
+def as_kernel(kernel: str | Tensor | np.ndarray, volume: bool = False) -> Tensor:
     """A named or measured kernel, checked and scaled to sum to 1, of shape (B, C, h, w).
 
     :param kernel: a name for :func:`named_kernel`, or an array of shape (h, w), (C, h, w) or (B, C, h, w).
+    :param volume: it is for volumes, so an array of more than two axes is (d, h, w), (C, d, h, w) or (B, C, d, h, w),
+        and the result has five.
     """
     if isinstance(kernel, str):
         return named_kernel(kernel)
     values = kernel if isinstance(kernel, Tensor) else torch.from_numpy(np.array(kernel, dtype="float32"))
-    if not 2 <= values.ndim <= 4 or not values.numel():
+    if not 2 <= values.ndim <= 4 + volume or not values.numel():
         raise ValueError(f"A kernel must have rows and columns, but this one has the shape {tuple(values.shape)}.")
     values = values.to(torch.promote_types(values.dtype, torch.float32))
+    values = values[(None,) * (4 + (volume and values.ndim > 2) - values.ndim)]
     check_kernel(values)
     values = normalised(values)
-    if _is_wrapped(values):
+    if _is_wrapped(values if values.ndim == 4 else values.sum(2)):
         warnings.warn(
             "The kernel's mass lies in its four corners. Its centre belongs at (h // 2, w // 2): apply fftshift to it.",
             stacklevel=2,
@@ -89,20 +96,36 @@ def check_kernel(kernel: Tensor) -> None:
     """Refuse a kernel that no blur can have."""
     if not kernel.isfinite().all():
         raise ValueError("The kernel contains NaN or infinite values.")
-    if (kernel.sum((-2, -1)).abs() <= 1e-4 * kernel.abs().sum((-2, -1))).any():
+    if (total(kernel).abs() <= 1e-4 * total(kernel.abs())).any():
         raise ValueError("The kernel sums to zero, so the picture's brightness cannot be recovered.")
 
 
 def check_fits(kernel: Tensor, shape: Sequence[int]) -> None:
-    """Refuse a kernel with more rows or columns than an image of this shape."""
-    (rows, columns), (height, width) = kernel.shape[-2:], shape[-2:]
-    if rows > height or columns > width:
-        raise ValueError(f"The kernel ({rows}x{columns}) is larger than the image ({height}x{width}).")
+    """Refuse a kernel that is longer on any axis than an image of this shape."""
+    size = kernel.shape[2:] if kernel.ndim == 5 else kernel.shape[-2:]
+    room = shape[-len(size) :]
+    if any(k > n for k, n in zip(size, room, strict=True)):
+        ours, theirs = ("x".join(map(str, sides)) for sides in (size, room))
+        raise ValueError(f"The kernel ({ours}) is larger than the image ({theirs}).")
+
+
+def cut_to_fit(kernel: Tensor, shape: Sequence[int]) -> Tensor:
+    """A volume's kernel without the parts that reach beyond this shape, as a widefield microscope's does."""
+    for axis, room in zip((2, 3, 4), shape[-3:], strict=True):
+        if kernel.shape[axis] > room:
+            kernel = kernel.narrow(axis, kernel.shape[axis] // 2 - room // 2, room)
+    check_kernel(kernel)
+    return normalised(kernel)
+
+
+def total(x: Tensor) -> Tensor:
+    """The sum over each picture, or over each volume if ``x`` has five axes."""
+    return x.sum((2, 3, 4) if x.ndim == 5 else (-2, -1), keepdim=True)
 
 
 def normalised(kernel: Tensor) -> Tensor:
-    """Scaled to sum to 1, with four axes."""
-    return (kernel / kernel.sum((-2, -1), keepdim=True))[(None,) * (4 - kernel.ndim)]
+    """Scaled to sum to 1, with at least four axes."""
+    return (kernel / total(kernel))[(None,) * (4 - kernel.ndim)]
 
 
 def _is_wrapped(kernel: Tensor) -> bool:

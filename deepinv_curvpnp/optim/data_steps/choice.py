@@ -9,6 +9,7 @@ from ...models import Networks
 from ...noise.photons import Photons
 from ...physics.convolution import Convolution
 from ...physics.linear import LinearOperator, Measurement, parts_of
+from ...tiling import overview
 from .base import DataStep
 from .convolution import ConvolutionStep
 from .linear import LinearStep
@@ -19,9 +20,9 @@ from .pre_denoised import PreDenoisedStep
 
 
 def is_picture(y: Measurement, physics: dinv.physics.Physics) -> bool:
-    """Whether the measurement is an image with no holes, in which the noise can be read."""
-    plain = Convolution.describes(physics) or isinstance(physics, dinv.physics.Denoising)
-    return plain and isinstance(y, Tensor) and y.ndim != 5 and not y.is_complex()
+    """Whether the measurement is an image or a volume with no holes, in which the noise can be read."""
+    real = isinstance(y, Tensor) and not y.is_complex()
+    return real and (Convolution.solves(physics, y) or isinstance(physics, dinv.physics.Denoising))
 
 
 def is_masked(y: Measurement, physics: dinv.physics.Physics) -> bool:
@@ -42,7 +43,7 @@ def checked_measurement(y: Measurement, physics: dinv.physics.Physics) -> Measur
         raise TypeError(f"y must be a torch.Tensor, not {type(y).__name__}.")
     masked = is_masked(y, physics)
     if masked or is_picture(y, physics):
-        check_image(y, "y")
+        check_image(y, "y", volumes=True)
     if masked and physics.mask.shape[-2:] != y.shape[-2:]:
         raise ValueError(f"y has the shape {tuple(y.shape)}, but the mask has {tuple(physics.mask.shape)}.")
     y = _finite(y)
@@ -77,12 +78,12 @@ def make_data_step(y: Measurement, physics: dinv.physics.LinearPhysics, sigma: T
     operator = Convolution.of(physics, y)
     if operator.padding != "valid":
         return ConvolutionStep(y, sigma, operator)
-    return OpenBoundaryStep(y, sigma, operator, networks.get("gaussian", y.device).estimate_noise(y.detach()))
+    return OpenBoundaryStep(y, sigma, operator, networks.get("gaussian", y.device).estimate_noise(overview(y.detach())))
 
 
 def make_photon_step(y: Tensor, physics: dinv.physics.LinearPhysics, photons: Photons, networks: Networks) -> DataStep:
     """The data step for a checked measurement with photon noise."""
-    if not Convolution.describes(physics):
+    if not Convolution.solves(physics, y):
         return PoissonStep(y, photons, physics)
     if (operator := Convolution.of(physics, y)).factor == 1:
         return PoissonStep(y, photons, operator)

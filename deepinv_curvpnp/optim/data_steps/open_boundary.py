@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ...physics.convolution import Convolution
+from ...physics.linear import each_image
 from ...tiling import Index
 from .base import DataStep
 from .margin import MarginNoise
@@ -42,8 +43,8 @@ class OpenBoundaryStep(DataStep):
         self.operator, self.factor, self.saturated = operator, operator.factor, saturated
         self.missing, self.ceiling, self.contrast = missing, ceiling, contrast
         self._windows, self._noise = Windowed(operator), MarginNoise()
-        self._margin_level = white.view(-1, 1, 1, 1).minimum(self.sigma)
-        self._dither_level = torch.as_tensor(dither).to(y).reshape(-1, 1, 1, 1) * self.sigma
+        self._margin_level = each_image(white, y).minimum(self.sigma)
+        self._dither_level = each_image(torch.as_tensor(dither).to(y), y) * self.sigma
 
     def start(self) -> Tensor:
         if self.factor > 1:

@@ -11,6 +11,7 @@ from ...noise.level import STRONGEST_SIGMA
 from ...noise.photons import ANSCOMBE, Photons, RootScale, light_ratio
 from ...physics.convolution import Convolution
 from ...physics.filters import gaussian_filter
+from ...physics.kernels import total
 from ...tiling import ALL, Index
 from .base import DataStep
 from .margin import MarginNoise
@@ -60,9 +61,9 @@ class _Counts(NamedTuple):
             ratio = self.observed(mean) / mean
             if self.absolute is not None:  # where taps cancel, the loss curves more sharply than EM assumes
                 weight = self.absolute.adjoint(self.seen * self.absolute.forward(z) / mean * ratio.clamp_min(1)).relu()
-            expected, total = z * (weight + self.adjoint(self.seen * (ratio - 1))), weight + alpha
-            centre = alpha * root / (2 * total)
-            u = centre + torch.addcdiv(centre.square(), expected, total).clamp_min(_TINY**2).sqrt()
+            expected, both = z * (weight + self.adjoint(self.seen * (ratio - 1))), weight + alpha
+            centre = alpha * root / (2 * both)
+            u = centre + torch.addcdiv(centre.square(), expected, both).clamp_min(_TINY**2).sqrt()
             if steps > _PREVIEW_STEPS and step % _LOOK_EVERY == _LOOK_EVERY - 1 and (u - last).abs().max() < _SETTLED:
                 break
         return u
@@ -89,7 +90,7 @@ class PoissonStep(DataStep):
         self.y, self.photons, self.operator, self.missing, self.saturated = y, photons, operator, missing, saturated
         if isinstance(operator, Convolution):
             self._windows, self._noise = Windowed(operator), MarginNoise()
-            self._gain = operator.kernel.detach().sum((2, 3), keepdim=True)
+            self._gain = total(operator.kernel.detach())
             self._has_negative_taps = bool(operator.kernel.min() < 0)
             first = operator.interpolate(gaussian_filter(photons.counts(y), 1.0, 3)) / self._gain
         else:
@@ -104,10 +105,11 @@ class PoissonStep(DataStep):
         self._first = first.detach().clamp_min(_LEAST_ROOT**2).sqrt()
         with torch.no_grad():
             preview = self._solve(lambda part, at: part.minimise(self._first[at], y.new_tensor(_TINY), _PREVIEW_STEPS))
-        low = gaussian_filter(self._first, 2.0, 4).amin((1, 2, 3), keepdim=True)
+        axes = tuple(range(1, self._first.ndim))
+        low = gaussian_filter(self._first, 2.0, 4).amin(axes, keepdim=True)
         preview = gaussian_filter(preview, 0.7, 2).maximum(low)
         # Peaks that have grown this far will go on growing, as stars do.
-        before, after = ((t - low).amax((1, 2, 3), keepdim=True).clamp_min(_TINY) for t in (self._first, preview))
+        before, after = ((t - low).amax(axes, keepdim=True).clamp_min(_TINY) for t in (self._first, preview))
         self.scale = RootScale.of(
             preview, _ROOM * ((before + _NOISE_GROWTH) / after).clamp(0.1, 1).square(), STRONGEST_SIGMA
         )

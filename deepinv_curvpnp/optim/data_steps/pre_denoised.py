@@ -40,7 +40,7 @@ class PreDenoisedStep(DataStep):
         cls, y: Tensor, photons: Photons, networks: Networks, even_step: Callable[[Tensor, Tensor], DataStep]
     ) -> "PreDenoisedStep":
         """The step for a measurement that still has its photon noise."""
-        network = networks.get("photo" if photons.correlated else "gaussian", y.device)
+        network = networks.denoiser("photo" if photons.correlated else "gaussian", y.device)
         return cls(denoise_photons(network, y, photons), photons.level(y), even_step, photons)
 
     @property

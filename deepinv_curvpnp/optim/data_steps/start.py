@@ -17,7 +17,10 @@ def open_start(operator: Convolution, y: Tensor, sigma: Tensor, saturated: Tenso
 
     A wrong guess of the margin sends smooth waves inwards, which no denoiser takes for noise; total variation keeps
     them out. But the denoiser would also keep the hard edges that it draws, so only its coarse part is used.
+    A volume, for which that would take several times the memory, starts from the measurement.
     """
+    if y.ndim == 5:
+        return gaussian_filter(operator.interpolate(y), 1.0, radius=3)
     steps = _STEPS if saturated is None else _STEPS_SATURATED
     x = tv_deconvolve(operator, y, 9 * sigma.square() + 1e-4, steps, saturated, sparse=True)
     highlights = 0 if saturated is None else (x - 1).relu_()  # they stay in their lamps

@@ -10,6 +10,7 @@ from ...tiling import ALL, Index
 
 _LARGEST_WHOLE = 2048**2  # pixels of x
 _WINDOW, _CONTEXT = 1024, 96
+_LARGEST_VOLUME, _BLOCK, _BLOCK_CONTEXT = 256**3, 256, 12  # the same in voxels, where context costs far more
 
 
 class Windowed:
@@ -21,10 +22,16 @@ class Windowed:
     def solve(self, function: Callable[[Convolution, Index, Index], Tensor]) -> Tensor:
         """Join ``function(operator, index into y, index into x)`` over the windows."""
         whole, x = self.whole, None
-        if whole.padding != "valid" or math.prod(whole.shape) <= _LARGEST_WHOLE:
+        size = whole.kernel.shape[2:]
+        largest, tile, halos = (
+            (_LARGEST_WHOLE, _WINDOW, [_CONTEXT + 2 * max(size)] * 2)
+            if len(size) == 2
+            else (_LARGEST_VOLUME, _BLOCK, [_BLOCK_CONTEXT + taps // 4 for taps in size])
+        )
+        if whole.padding != "valid" or math.prod(whole.shape) <= largest:
             return function(whole, ALL, ALL)
-        for seen_by, (outer, inner, core) in whole.windows(_WINDOW, _CONTEXT + 2 * max(whole.kernel.shape[-2:])):
-            shape = tuple(span.stop - span.start for span in outer[-2:])
+        for seen_by, (outer, inner, core) in whole.windows(tile, halos):
+            shape = tuple(span.stop - span.start for span in outer[2:])
             if shape not in self._parts:
                 self._parts[shape] = Convolution(whole.kernel, shape, whole.factor, "valid")
             part = function(self._parts[shape], seen_by, outer)
