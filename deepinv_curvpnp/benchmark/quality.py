@@ -14,7 +14,7 @@ from ..optim import CurvPnP, DropoutDeconvolution
 from ..physics import Blur
 from ..physics.convolution import Convolution
 from ..restore import deblur, denoise
-from . import peers, photons
+from . import operators, peers, photons, volumes
 from .protocols import Case, scores, stored
 from .published import published
 from .setup import Figures, Setup
@@ -204,6 +204,8 @@ TABLES = {
         photons.photon_points,
     ),
     "photon-physics": ("PSNR in dB on 256 px views in grey: periodic gaussian:1.5, and x2.", photons.photon_physics),
+    "operators": (operators.SUMMARY, operators.operators),
+    "volumes": (volumes.SUMMARY, volumes.volumes),
     "borders": ("PSNR in dB of deblur() on a 400 px view, a kernel's width in; levin_4, noise 7.65.", _borders),
     "dropout": ("PSNR in dB, levin_1, valid blur, noise 3%. DeepImagePrior gets the same time.", _dropout),
 }

@@ -13,6 +13,10 @@ from . import peers
 from .setup import Setup
 from .table import Row
 
+SUMMARY = (
+    "PSNR in dB on a synthetic 32x64x64 stack with photon noise and open borders, at aperture 1.1, 520 nm and voxels "
+    "of 0.3 x 0.1 x 0.1 um; Richardson-Lucy is stopped on the truth. The images are not used."
+)
 _SHAPE, _PEAKS = (32, 64, 64), (20, 200, 2000)
 _GROUND = 0.03  # of the peak
 _VOXELS_AN_OBJECT = 12000

@@ -6,8 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..files.formats import MAX_PIXELS, WRITTEN
+from .axes import axes_option
 
-KERNEL_CHOICES = "a file (picture, .npy, .mat or text), gaussian:STD, disk:RADIUS or motion:LENGTH,ANGLE"
+KERNEL_CHOICES = (
+    "a file (picture, stack, .npy, .mat or text), gaussian:STD, disk:RADIUS, airy:RADIUS, motion:LENGTH,ANGLE, "
+    "widefield:APERTURE,NANOMETRES or confocal:APERTURE,NANOMETRES"
+)
 
 
 def build_parser() -> ArgumentParser:
@@ -57,6 +61,13 @@ def _positive(kind: Callable[[str], float], zero: bool = False) -> Callable[[str
 def _add_kernel(parser: ArgumentParser, summary: str) -> None:
     parser.add_argument("--kernel", help=summary)
     parser.add_argument("--flip-kernel", action="store_true", help="turn it by 180 degrees, if it is for correlation")
+    parser.add_argument(
+        "--voxel",
+        nargs="+",
+        type=_positive(float),
+        metavar="UM",
+        help="a pixel's side, then the step between planes, for a microscope's kernel (default: the file's)",
+    )
 
 
 def _add_engine(parser: ArgumentParser, summary: str) -> None:
@@ -82,6 +93,7 @@ def _add_restoring(parser: ArgumentParser) -> None:
     add("--sigma", type=_positive(float, zero=True), help="even noise of this level, in the file's units")
     add("--gain", type=_positive(float), help="photon noise with this value for one photon (default: either is found)")
     add("--offset", type=float, help="the camera's value for no light; nothing comes back below it")
+    add("--axes", type=axes_option, help="of the pages, such as Z, TZ or T4Z; Z makes volumes (default: the file's)")
     add("--nodata", type=float, metavar="VALUE", help="of pixels with no data (default: NaN, and the file's own)")
     add("--keep-outliers", action="store_true", help="treat hot and dead pixels as part of the scene")
     add("--strength", type=_positive(float), default=1.0, help="a factor on the level: above 1 is smoother")

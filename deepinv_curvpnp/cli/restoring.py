@@ -16,6 +16,7 @@ from ..files.atomic import clear_drafts
 from ..files.images import read_header
 from ..files.networks import read_description
 from .arguments import KERNEL_CHOICES
+from .axes import Stack
 from .console import complain, say, wants_bars
 from .jobs import COMPARE, KERNEL, UNCERTAINTY, Job, Plan, describe, plan
 from .kernels import Kernel, check_fits, load_kernel
@@ -145,6 +146,8 @@ def _summary(found: dict[str, Any]) -> str:
 def _check_options(arguments: Namespace) -> None:
     if arguments.sigma is not None and (arguments.gain is not None or arguments.offset is not None):
         raise ValueError("--sigma means even noise, and --gain and --offset photon noise: give one or the other.")
+    if len(getattr(arguments, "voxel", None) or ()) > 2:
+        raise ValueError("--voxel takes a pixel's side and, for a volume, the step between planes.")
     if arguments.command != "deblur":
         return
     if not arguments.kernel and arguments.method == "dropout":
@@ -159,6 +162,7 @@ def _check_job(arguments: Namespace, batch: Plan, job: Job, kernel: Kernel | Non
     header = read_header(job.source)
     header.check_size(arguments.factor)
     header.check_fits(job.target.suffix, arguments.factor)
+    Stack.of(header, arguments.axes)
     if kernel is not None:
         check_fits(kernel, *header.shape[2:], arguments.factor)
     for path in job.outputs:

@@ -13,14 +13,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import restore
-from ..blur import FAMILIES, stacked
+from ..blur import stacked
 from ..files.images import Header, read_image, write_image
 from ..hardware import choose_device, parse_precision
 from ..models import CUNet, Networks
 from ..models.networks import Role
 from ..noise import PhotonNoise
 from ..optim import DropoutDeconvolution
-from ..physics import as_kernel
+from .axes import Stack
+from .blurs import Blurs
 from .console import wants_bars
 from .jobs import COMPARE, KERNEL, UNCERTAINTY, Job
 from .kernels import Kernel
@@ -45,17 +46,8 @@ class Worker:
         if arguments.networks:
             gaussian, photo, restoration = map(CUNet, arguments.networks)
             options["networks"] = Networks(gaussian=gaussian, photo=photo, restoration=restoration)
-        self.origin = None
         options["fast"], self.has_forecast = arguments.fast, False
-        if isinstance(kernel, str) and kernel.lower() in FAMILIES and arguments.command == "deblur":
-            options["kernel"] = kernel
-        elif kernel is not None:
-            try:
-                blur = as_kernel(kernel)
-            except ValueError as error:
-                raise ValueError(f"--kernel {arguments.kernel}: {error}") from error
-            options["kernel"] = blur.flip(-2, -1) if arguments.flip_kernel else blur
-            self.origin = _origin(options["kernel"]) if arguments.factor > 1 else None
+        self.blurs = Blurs(arguments, kernel)
         if arguments.command == "upscale":
             options["factor"] = arguments.factor
         if arguments.command == "deblur":
@@ -98,25 +90,40 @@ class Worker:
         y, reports = torch.from_numpy(pixels), list[restore.Report]()
         colours = slice(0, y.shape[1] - header.alpha)
         nodata = header.nodata if self.arguments.nodata is None else self.arguments.nodata
-        of_file = {"alpha": header.alpha, "colour": header.colour, "nodata": nodata}
-        x = self.function(y, value_range=self.arguments.range or "auto", report=reports.append, **of_file)
+        of_file: dict[str, Any] = {"alpha": header.alpha, "colour": header.colour, "nodata": nodata}
+        stack = None if self.blurs.estimated else Stack.of(header, self.arguments.axes)
+        if (given := self.blurs.of(header, stack)) is not None:
+            of_file["kernel"] = given
+        origin = _origin(given) if isinstance(given, Tensor) and self.arguments.factor > 1 else None
+
+        def as_pages(t: Tensor) -> np.ndarray:
+            return stack.pages(t.numpy()) if stack else t.numpy()
+
+        problems = torch.from_numpy(stack.volumes(pixels)) if stack else y
+        solved = self.function(problems, value_range=self.arguments.range or "auto", report=reports.append, **of_file)
+        x = torch.from_numpy(as_pages(solved))
+        by_page = [reports[n] for n in stack.owners()] if stack else reports
+        shown = stack.depth // 2 * stack.after if stack else 0  # the first volume's middle plane
         span = (reports[0].channels or reports)[0].value_range if colours.stop != 3 else reports[0].value_range
 
         estimated = reports[0].blur is not None
-        given = self.function.keywords.get("kernel")
-        kernels = stacked([report.kernel for report in reports]) if estimated or given is None else given
+        kernels = given if isinstance(given, Tensor) else stacked([report.kernel for report in reports])
+        kernels = kernels[0].transpose(0, 1) if kernels.ndim == 5 else kernels
         inset = (
             reports[0].kernel if estimated and reports[0].kernel is not None and reports[0].kernel.numel() > 1 else None
         )
 
         outputs: list[tuple[Path | None, Any]] = [
-            (job.beside(COMPARE), lambda: (_side_by_side(y[:1, colours], x[:1, colours], span, inset), None)),
+            (
+                job.beside(COMPARE),
+                lambda: (_side_by_side(y[shown, None, colours], x[shown, None, colours], span, inset), None),
+            ),
             (job.beside(KERNEL), lambda: (kernels.float().numpy(), None)),
             (
                 job.beside(UNCERTAINTY),
-                lambda: (torch.cat([r.uncertainty for r in reports if r.uncertainty is not None]).numpy(), None),
+                lambda: (as_pages(torch.cat([r.uncertainty for r in reports if r.uncertainty is not None])), None),
             ),
-            (job.target, lambda: (x.numpy(), header, self.origin)),
+            (job.target, lambda: (x.numpy(), header, origin)),
         ]
         for path, contents in outputs:
             if path and not (self.arguments.skip_existing and path.exists()):
@@ -124,10 +131,10 @@ class Worker:
         lows, highs = zip(*(report.value_range for report in reports), strict=True)
         found = {"kernel": [_describe_kernel(report) for report in reports]} if estimated else {}
         return found | {
-            "sigma": [report.sigma for report in reports],
+            "sigma": [report.sigma for report in by_page],
             "noise": [[_describe(part) for part in report.channels or [report]] for report in reports],
             "outliers": [report.outliers for report in reports],
-            "iterations": [report.iterations for report in reports],
+            "iterations": [report.iterations for report in by_page],
             "range": [min(lows), max(highs)],
         }
 

@@ -16,10 +16,14 @@ _HUE_CHANGE = 0.25  # the share of a picture that one tint does not explain: a l
 _ON_MAP = 2  # of 255: how far rounding moves a colour from its map
 
 
-def without_background(kernel: np.ndarray) -> np.ndarray:
-    """A (h, w) kernel less any even level on which it stands, as a camera's offset is, and less the noise around it."""
+def without_background(whole: np.ndarray) -> np.ndarray:
+    """A kernel less any even level on which it stands, as a camera's offset is, and less the noise around it.
+
+    Of a stack, the level is read in the plane that is in focus, where no light reaches the corners.
+    """
+    kernel = whole if whole.ndim == 2 else whole[whole.max((1, 2)).argmax()]
     if min(kernel.shape) < _LEAST_SIDE:
-        return kernel
+        return whole
     radius = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in kernel.shape), indexing="ij"))
     middle, far = np.quantile(radius, (0.5, 0.75))
     border, corners = kernel[radius >= middle], kernel[radius >= far]
@@ -32,7 +36,7 @@ def without_background(kernel: np.ndarray) -> np.ndarray:
         or abs(level) * kernel.size <= _NEGLIGIBLE * abs(kernel.sum())
         or peak <= _STANDS_OUT * spread
     ):
-        return kernel
+        return whole
     # A kernel's own wings go on falling towards the corners, and an offset does not.
     fall, slight = abs(np.median(kernel[(radius >= middle) & (radius < far)]) - level), _EVEN * abs(level)
     if fall > max(min(2 * error, 3 * slight), min(slight, _EVEN**2 * peak)) or spread > max(2 * noise, slight):
@@ -42,14 +46,14 @@ def without_background(kernel: np.ndarray) -> np.ndarray:
                 "it, or crop the bead with a wider margin so that it can be measured.",
                 stacklevel=2,
             )
-        return kernel
+        return whole
 
     from scipy import ndimage
 
     level = border[np.abs(border - level) <= 4 * noise].mean() if fall <= 2 * error and noise else level
-    bead = kernel - level
+    bead = whole - level
     # Its light is what stands above the noise when averaged over 3x3, and is joined to a pixel that surely does.
-    lit = ndimage.uniform_filter(bead, 3, mode="constant") > 2 * noise / 3
+    lit = ndimage.uniform_filter(bead, 3, mode="constant") > 2 * noise / 3 ** (whole.ndim / 2)
     lit = ndimage.binary_propagation(bead > 5 * noise, mask=lit)
     warnings.warn(f"The kernel stands on an offset of {level:.4g}, which was removed.", stacklevel=2)
     return np.where(lit, bead.clip(min=0), 0)

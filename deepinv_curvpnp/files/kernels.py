@@ -13,12 +13,14 @@ from .tables import parse_table
 
 #: The most rows or columns of a kernel. The largest named one, ``gaussian:250``, has 2001.
 MAX_SIDE = 2048
+#: The most values in a stack.
+MAX_VOXELS = 70_000_000
 #: The most bytes of text, which is slow to parse: about 800x800 numbers as NumPy saves them.
 MAX_TEXT = 16_000_000
 
 
 def read_kernel(path: Path) -> np.ndarray:
-    """The numbers in a kernel file, as (h, w), or as (C, h, w) for an array with a kernel for each channel.
+    """The numbers in a kernel file, as (h, w); (C, h, w) with one for each channel; or (pages, C, h, w) for a stack.
 
     An even background, such as a camera's offset, is removed with a warning.
     """
@@ -27,7 +29,9 @@ def read_kernel(path: Path) -> np.ndarray:
     reader = _read_picture if suffix in {*FORMATS, *RAW_SUFFIXES} else _read_matlab if suffix == ".mat" else _read_text
     kernel = reader(path).astype(np.float64)
     _check_finite(kernel)
-    return without_background(kernel) if kernel.ndim == 2 else np.stack([without_background(one) for one in kernel])
+    if kernel.ndim == 2:
+        return without_background(kernel)
+    return np.stack([without_background(one) for one in np.moveaxis(kernel, -3, 0)], -3)
 
 
 def _check_shape(shape: Sequence[int]) -> None:
@@ -42,11 +46,21 @@ def _check_finite(values: np.ndarray) -> None:
 
 
 def _read_picture(path: Path) -> np.ndarray:
-    pages, channels, *size = read_header(path).shape
+    header = read_header(path)
+    pages, channels, *size = header.shape
     _check_shape(size)
-    if pages > 1 or channels > 4:
-        raise Refusal(f"It holds {max(pages, channels)} kernels, not one.")
+    if channels > 4 and pages == 1:
+        raise Refusal(f"It holds {channels} kernels, not one.")
+    if len(header.page_axes) > 1 or header.delays:
+        raise Refusal(f"It holds {pages} kernels, which are not one stack.")
+    if pages * channels * size[0] * size[1] > MAX_VOXELS:
+        raise Refusal(
+            f"A stack of {pages}x{size[0]}x{size[1]} is past the limit of {MAX_VOXELS // 10**6} million voxels."
+        )
     pixels, header = read_image(path)
+    if pages > 1:
+        planes = pixels[:, : channels - header.alpha]
+        return planes.mean(1, keepdims=True) if header.colour else planes
     _check_finite(pixels[0])
     if path.suffix.lower() == ".npy":
         return pixels[0]

@@ -60,7 +60,7 @@ class Convolution:
         """On :attr:`grid` times the factor."""
         axes = tuple(range(2, self.kernel.ndim))
         centred = extend(self.kernel, self._canvas).roll([-a for a in self._anchor], axes)
-        if self.factor == 1:
+        if len(axes) == 3:  # half the memory, with no aliases to add up
             transfer = torch.fft.rfftn(centred, dim=axes)
             power = transfer.abs().square()
             return _Spectra(transfer, power, power)
