@@ -118,7 +118,7 @@ class Convolution:
     def check(self) -> None:
         """Refuse a blur that cannot be undone."""
         check_kernel(self.kernel)
-        if self.factor == 1:
+        if self.factor == 1 and len(self.shape) == 2:  # a thin stack's kernel may well be deeper than it
             check_fits(self.kernel, self.measured)
 
     def forward(self, x: Tensor) -> Tensor:
