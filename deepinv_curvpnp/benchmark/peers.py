@@ -2,6 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
 
 import deepinv as dinv
 import torch
@@ -11,6 +14,7 @@ from ..optim.data_steps.total_variation import tv_deconvolve
 from ..physics.convolution import Convolution
 
 _RICHARDSON_LUCY_STEPS = 500  # at most; on stars it goes on improving for ever
+_BLIND_RL_STEPS = 30  # more lets the periodic borders ring
 _TV_WEIGHTS = (2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 11.0)  # times the noise variance
 
 
@@ -40,6 +44,15 @@ def best_richardson_lucy(y: Tensor, operator: Convolution, truth: Tensor) -> Ten
         elif error > 1.1 * least:
             break
     return best
+
+
+def blind_methods(y: Tensor, side: int) -> dict[str, Callable[[], Tensor]]:
+    """deepinv's blind Richardson-Lucy, told the kernel's size; and Polyblur, if its package is installed."""
+    blind = dinv.optim.BlindRL(kernel_size=(side, side), max_iter=_BLIND_RL_STEPS, use_fft=True)
+    methods = {"BlindRL, told the size": lambda: blind(y)[0]}
+    if find_spec("polyblur"):
+        methods["polyblur"] = lambda: import_module("polyblur").polyblur_deblurring(y, n_iter=3, alpha=6, beta=1)
+    return methods
 
 
 def deep_image_prior(shape: torch.Size, steps: int, device: torch.device) -> dinv.models.DeepImagePrior:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import deepinv as dinv
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..capture.units import luma
 from ..files.kernels import read_kernel
 from ..physics import Downsampling, as_kernel, bicubic_kernel
 from ..physics.convolution import Convolution
+from ..physics.kernels import cubic
 
 _Y = (65.481, 128.553, 24.966)
 
@@ -69,3 +71,27 @@ def scores(result: Tensor, x: Tensor, border: int = 0) -> dict[str, float]:
     result, x, psnr = stored(result)[inside], x[inside], dinv.metric.PSNR()
     y_channels = (luma(t, _Y) / 255 if t.shape[1] == 3 else t for t in (result, x))
     return {"psnr": psnr(result, x).item(), "ssim": dinv.metric.SSIM()(result, x).item(), "y": psnr(*y_channels).item()}
+
+
+def aligned_psnr(result: Tensor, x: Tensor, border: int) -> float:
+    """The PSNR under the best shift in quarter pixels, since a kernel is known only up to one (Levin et al., 2009).
+
+    :param border: the pixels left out at each side, and the largest shift.
+    """
+    result, x, inside = result.clamp(0, 1).cpu(), x.cpu(), (..., slice(border, -border), slice(border, -border))
+    truth = F.pad(x[inside] - x[inside].mean(), [border] * 4)
+
+    def correlated(a: Tensor, b: Tensor) -> Tensor:
+        return torch.fft.irfft2(torch.fft.rfft2(a) * torch.fft.rfft2(b).conj(), x.shape[-2:]).sum((0, 1))
+
+    centred, window = result - x[inside].mean(), F.pad(torch.ones_like(x[inside]), [border] * 4)
+    errors = (correlated(window, centred.square()) - 2 * correlated(truth, centred)).roll((border, border), (0, 1))
+    row, column = divmod(int(errors[: 2 * border + 1, : 2 * border + 1].argmin()), 2 * border + 1)
+    result, quarters = result.roll((row - border, column - border), (-2, -1)), [n / 4 for n in range(-3, 4)]
+
+    def moved(image: Tensor, shift: float, axis: int) -> Tensor:
+        return sum((cubic(torch.tensor(n - shift)) * image.roll(n, axis) for n in range(-2, 3)), torch.zeros(()))
+
+    rows = (moved(result, shift, -2) for shift in quarters)
+    least = min((moved(image, shift, -1) - x)[inside].square().mean().item() for image in rows for shift in quarters)
+    return -10 * math.log10(max(least, 1e-12))

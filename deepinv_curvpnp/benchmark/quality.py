@@ -14,7 +14,7 @@ from ..optim import CurvPnP, DropoutDeconvolution
 from ..physics import Blur
 from ..physics.convolution import Convolution
 from ..restore import deblur, denoise
-from . import operators, peers, photons, volumes
+from . import blind, operators, peers, photons, volumes
 from .protocols import Case, scores, stored
 from .published import published
 from .setup import Figures, Setup
@@ -174,6 +174,7 @@ def _dropout(setup: Setup) -> Iterator[Row]:
 
 _BLIND = "PSNR in dB, noise on 0..255, the level never given to us."
 _PERIODIC = f"{_BLIND} Periodic blur, CurvPnP() at its defaults."
+_ALIGNED = "PSNR in dB under the best shift, with no kernel or size given."
 _PHOTONS = "PSNR in dB, gaussian:1.5, open borders. Richardson-Lucy is stopped on the truth."
 _USRNET = ((0, "usrnet_2", 2), (2.55, "usrnet_2", 3), (7.65, "usrnet_2", 3), (0, "usrnet_4", 4))
 _PAPER_SR = ((8, "gaussian:0.7", 2), (16, "gaussian:0.7", 2), (4, "bicubic", 3), (8, "bicubic", 4))
@@ -197,6 +198,10 @@ TABLES = {
     "parameter-map": ("The paper's Fig. 5: PSNR in dB of its loop and PSNR rule, levin_1, noise 8.", _parameter_map),
     "convergence": ("The paper's Fig. 11: PSNR in dB by iteration, unclipped, levin_1, noise 8.", _convergence),
     "real-noise": ("Camera noise: PSNR in dB of denoise() at its defaults.", _real_noise),
+    "blind-levin": (f"{_ALIGNED} Levin's captures.", blind.levin),
+    "blind-shake": (f"{_ALIGNED} The middle 640 px, open borders, 1% noise.", blind.shaken),
+    "blind-mild": (f"{_ALIGNED} The middle 384 px, open borders, JPEG at quality 92.", blind.mild),
+    "blind-sharp": ("PSNR in dB of deblur() with no kernel against denoise(), on sharp pictures.", blind.sharp),
     "microscopy": ("Fluorescence frames: PSNR in dB of denoise() against the mean of many.", photons.microscopy),
     "photon-deblur": (f"{_PHOTONS} 256 px views in grey.", photons.photon_deblur),
     "photon-points": (

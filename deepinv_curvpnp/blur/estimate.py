@@ -1,8 +1,9 @@
 """The choice between free-form kernels, fitted ones, and no blur at all."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -10,20 +11,29 @@ from tqdm.auto import tqdm
 from ..models import Networks
 from ..models.fast import FastDenoiser
 from ..physics.convolution import crop
-from .families import FAMILIES, _softened, fit_family, kernel_of, moments
-from .pyramid import CARTOONS, coarse_to_fine, edge_evidence
-from .scene import busyness, refined, sharp_scene
+from .canvas import Canvas
+from .families import FAMILIES, fit_family, kernel_of, moments
+from .pyramid import CARTOONS, coarse_to_fine
+from .scene import refined
+from .spectrum import Spectrum
 from .taps import enlarged, framed, reframed
 from .views import Views
 
-T = TypeVar("T")
-_PART, _PREVIEW = 1536, 800_000
-_CAREFUL_COST = 8
-_ANNEALING = (3, 2.5, 2, 1.6, 1.3, 1, 1, 1)
-_LARGEST = 101  # pixels a side, on the grid that is searched
-_SMALLEST_PICTURE = 48
-_SOFTNESS = 0.55
-_LEAST_SIGMA, _JUDGING_SIGMA = 1.5 / 255, 3 / 255
+_LARGEST, _SMALLEST_PICTURE = 101, 48  # pixels a side: of a kernel on the grid that is searched, and of a picture
+_PART, _PREVIEW = 1536, 800_000  # of a large picture: the side that is searched, and the pixels that size up its blur
+#: The support from which a kernel is believed. Sharp photographs give up to 0.03 for a family, and 0.08 for free taps.
+_FITTED_SUPPORT, _FREE_SUPPORT = 0.05, 0.095
+_ODD = 0.06  # a picture whose spectrum is odder, or supports a kernel more, is blurred even if no kernel is believed
+_MOSTLY_SHARP = 0.2  # free taps with this much in one are a sharp subject and a soft ground, mixed
+_NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
+#: A family needs less support than free taps, which also fit the scene's own spectrum. A Gaussian rings least.
+_ADVANTAGE = {"gaussian": 1.15, "disk": 1.1, "motion": 1.1}
+_SUBJECT, _SUBJECT_SUPPORT = 64, -0.06  # the side of a sharp subject, and how plainly it must contradict the kernel
+_LEAST_SIGMA = 1.5 / 255
+_ANNEALING = (3, 2.3, 1.7, 1.3, 1, 1)  # factors on the noise level in the rounds with the fast denoiser
+_CAREFUL_ROUNDS, _CAREFUL_SIDE = 6, 35  # with the full one after those, which gains nothing on larger kernels
+#: The noise level that stands for a free-form kernel's error, from barely believed to well supported.
+_SUPPORTS, _DOUBTS = (0.1, 0.3), (5 / 255, 2 / 255)
 
 
 class Estimate(NamedTuple):
@@ -47,16 +57,15 @@ def find_blur(picture: Tensor, usable: Tensor, networks: Networks, family: str |
     :param usable: the pixels that are neither saturated nor missing.
     :param family: fit only this family.
     """
-    none = Estimate(picture.new_ones(1, 1), "sharp")
     sample = picture.flatten()[:: picture.numel() // 2**16 | 1].cpu()
     low, high = sample.quantile(torch.tensor([0.002, 0.998])).tolist()
     if min(picture.shape) < _SMALLEST_PICTURE or high <= low or not usable.any():
-        return none
+        return Estimate(picture.new_ones(1, 1), "sharp")
     gain = 0.85 / (high - low)
     views, scale = _bounded(Views((picture - low).mul_(gain).add_(0.05), usable))
-    total = len(CARTOONS) + len(FAMILIES) + 2 + _CAREFUL_COST
-    with tqdm(total=total, desc="kernel", leave=False, disable=not networks.show_progress_bar) as bar:
-        found = _Search(views, networks, gain, bar).run(family)
+    with tqdm(total=len(CARTOONS) + 3, desc="kernel", leave=False, disable=not networks.show_progress_bar) as bar:
+        found = _search(views, networks, _LEAST_SIGMA * gain, family, bar)
+    found = found._replace(doubt=found.doubt * min(1, high - low))
     if scale == 1 or found.kernel.numel() == 1:
         return found
     return Estimate(framed(enlarged(found.kernel, 1 / scale), 0, max(picture.shape)), "free-form", found.doubt)
@@ -72,56 +81,42 @@ def _bounded(views: Views) -> tuple[Views, float]:
     return views.part(scale, _PART), scale
 
 
-class _Search:
-    """:param gain: the factor by which the picture was stretched."""
+def _search(views: Views, networks: Networks, least_sigma: float, family: str | None, bar: tqdm) -> Estimate:
+    most, drafts = min(_LARGEST, min(views.shape) // 4 | 1), []
+    for cartoon in CARTOONS if family in (None, "motion") else ():
+        drafts.append(coarse_to_fine(views, most, cartoon))
+        bar.update()
+    canvas = views.canvas(1.0, max(side for draft in drafts for side in draft.shape) + 8 if drafts else most // 2)
+    spectrum, none = Spectrum(canvas), canvas.y.new_ones(1, 1)
+    draft = max(drafts, key=spectrum.support, default=none)
+    names = [fit_family(one, spectrum, draft, most) for one in ([family] if family else FAMILIES)]
+    supports = {name: spectrum.support(kernel_of(name)) * _ADVANTAGE[name.partition(":")[0]] for name in names}
+    name, free_support = max(supports, key=supports.__getitem__), 0.0 if family else spectrum.support(draft)
+    bar.update()
 
-    def __init__(self, views: Views, networks: Networks, gain: float, bar: tqdm) -> None:
-        self.views, self.networks, self.gain, self.bar = views, networks, gain, bar
-        self.most, first = min(_LARGEST, min(views.shape) // 4 | 1), views.canvas(1.0, 1)
-        self.fast = FastDenoiser(networks.get("restoration", first.y.device))
-        level = networks.get("photo", first.y.device).estimate_noise(crop(first.y, first.size)[None, None]).item()
-        self.sigma = max(level, _LEAST_SIGMA * gain)
-
-    def run(self, family: str | None) -> Estimate:
-        drafts = [self._tick(coarse_to_fine(self.views, self.most, cartoon)) for cartoon in CARTOONS]
-        self.canvas = self.views.canvas(1.0, max(max(draft.shape) for draft in drafts) + 8)
-        unchanged = self._busyness(self.canvas.y.new_ones(1, 1))
-        scores = [self._busyness(draft) / unchanged for draft in drafts]
-        draft = self._tick(drafts[scores.index(min(scores))])
-        names = [
-            self._tick(fit_family(one, self.canvas, draft, _SOFTNESS)) for one in ([family] if family else FAMILIES)
-        ]
-        fitted = {name: self._busyness(kernel_of(name, draft)) / unchanged for name in names}
-        free = refined(self.fast, self.canvas, draft, [self.sigma * factor for factor in _ANNEALING], self.most, 3)
-        ev = edge_evidence(self.canvas, draft, framed(draft, 4, 201).shape, 2e-3, 1.0)
-        DEBUG.update(
-            drafts=drafts,
-            scores=scores,
-            fitted=fitted,
-            free=free,
-            free_score=self._busyness(free) / unchanged,
-            moments=moments(draft),
-            search=self,
-            explained=[
-                ev.explained(
-                    _softened(
-                        n.split(":")[0], *(list(map(float, n.split(":")[1].split(","))) + [0])[:2], _SOFTNESS, draft
-                    )
-                )
-                / ev.explained(ev.fit(reframed(draft, ev.cross.shape), 50))
-                for n in names
-            ],
-        )
-        return Estimate(free, "free-form")
-
-    def _busyness(self, kernel: Tensor) -> float:
-        return busyness(
-            self.canvas, sharp_scene(self.fast, self.canvas, kernel, max(self.sigma, _JUDGING_SIGMA * self.gain))
-        )
-
-    def _tick(self, value: T) -> T:
-        self.bar.update()
-        return value
+    if supports[name] > max(free_support, _FITTED_SUPPORT):
+        found = Estimate(kernel_of(name).to(none), name)
+    elif free_support > _FREE_SUPPORT and draft.max() < _MOSTLY_SHARP:
+        found = Estimate(draft, "free-form", float(np.interp(free_support, _SUPPORTS, _DOUBTS)))
+    else:
+        return Estimate(none, "unexplained" if max(free_support, spectrum.oddness) > _ODD else "sharp")
+    level = networks.get("photo", none.device).estimate_noise(crop(canvas.y, canvas.size)[None, None]).item()
+    sigma = max(least_sigma, level)
+    if moments(found.kernel)[0] < _NARROWEST or _has_sharp_subject(views, found.kernel, sigma):
+        return Estimate(none, "sharp")
+    if found.name != "free-form":
+        return found
+    return found._replace(kernel=_refined(canvas, draft, networks, sigma, most, bar))
 
 
-DEBUG = {}
+def _has_sharp_subject(views: Views, kernel: Tensor, sigma: float) -> bool:
+    """Whether the picture's sharpest part has detail, above the noise, that this blur would have removed."""
+    return Spectrum(views.sharpest(_SUBJECT, max(kernel.shape)), sigma).support(kernel) < _SUBJECT_SUPPORT
+
+
+def _refined(canvas: Canvas, kernel: Tensor, networks: Networks, sigma: float, most: int, bar: tqdm) -> Tensor:
+    network = networks.get("restoration", canvas.y.device)
+    careful = not networks.fast and max(kernel.shape) <= _CAREFUL_SIDE
+    kernel = refined(FastDenoiser(network), canvas, kernel, [sigma * factor for factor in _ANNEALING], most, steps=3)
+    bar.update()
+    return refined(network, canvas, kernel, [sigma] * _CAREFUL_ROUNDS, most, steps=2) if careful else kernel

@@ -1,47 +1,49 @@
 """Kernels of few parameters: lens softness, defocus and straight motion."""
 
 import math
-from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..physics import named_kernel
-from ..physics.filters import gaussian_filter
-from .canvas import Canvas
-from .pyramid import edge_evidence
+from .spectrum import Spectrum
 from .taps import framed
 
 FAMILIES = ("gaussian", "disk", "motion")
-_ROUNDS = 6
-_STEPS = (-0.25, -0.14, -0.07, -0.03, 0.0, 0.03, 0.07, 0.14, 0.25)  # in the logarithm of the size
-_WIDTHS = {"gaussian": 1.0, "disk": 0.5, "motion": 12**-0.5}  # the standard deviation of each, at size 1
-_EDGE_COST, _EDGES = 2e-3, 1.0
+#: The least size, the largest as a share of the longest side that a kernel may have, and the ratio between those tried.
+_SIZES = {"gaussian": (0.3, 0.08, 1.3), "disk": (0.8, 0.25, 1.1)}
+_POLISH = (0.06, 0.03, 0.015, 0.008)  # steps in the logarithm of the size, and in radians
 
 
-def kernel_of(name: str, like: Tensor) -> Tensor:
+def kernel_of(name: str) -> Tensor:
     """A named kernel, without the tails that hold no light."""
-    return framed(named_kernel(name)[0, 0], 0, 501, lost=2e-4).to(like)
+    kernel = named_kernel(name)[0, 0]
+    return framed(kernel, 0, max(kernel.shape), lost=2e-4)
 
 
-def fit_family(family: str, canvas: Canvas, free: Tensor, softness: float) -> str:
-    """The name of the member that fits best, starting from the moments of a free-form kernel.
+def fit_family(family: str, spectrum: Spectrum, free: Tensor, most: int) -> str:
+    """The name of the member that explains the spectrum best.
 
-    :param softness: the standard deviation of the blur that a sharp photograph's own edges have.
+    :param free: a free-form kernel, whose moments are the first guess of a motion.
+    :param most: the longest side that it may have.
     """
-    major, minor, angle = moments(free)
-    size = max(0.4, major if family == "motion" else math.sqrt((major**2 + minor**2) / 2)) / _WIDTHS[family]
-    reach = min(canvas.size) // 3
-    for _ in range(_ROUNDS):
-        size = min(size, reach / 8 if family == "gaussian" else reach / 2)
-        kernel = _softened(family, size, angle, softness, free)
-        evidence = edge_evidence(canvas, kernel, framed(kernel, 1 + len(kernel) // 6, reach).shape, _EDGE_COST, _EDGES)
-        best = max(
-            _around(family, size, angle), key=lambda near: evidence.explained(_softened(family, near[0], near[1], softness, free))
-        )
-        if best == (size, angle):
-            break
-        size, angle = best
+
+    def misfit(member: tuple[float, float]) -> float:
+        return -spectrum.support(kernel_of(_name(family, *member)))
+
+    if family == "motion":
+        major, minor, angle = moments(free)
+        length = max(1.0, math.sqrt(12 * (major**2 - minor**2)))
+        members = [(min(length * math.exp(step), most), angle) for step in np.linspace(-0.3, 0.3, 9)]
+    else:
+        least, share, ratio = _SIZES[family]
+        members = [(size, 0.0) for size in np.exp(np.arange(math.log(least), math.log(share * most), math.log(ratio)))]
+    cost, (size, angle) = min((misfit(member), member) for member in members)
+    for step in _POLISH:
+        near = [(size * math.exp(move), angle) for move in (-2 * step, -step, step, 2 * step)]
+        near += [(size, angle + math.degrees(move)) for move in (-step, step) if family == "motion"]
+        cost, (size, angle) = min((cost, (size, angle)), *((misfit(member), member) for member in near))
     return _name(family, size, angle)
 
 
@@ -55,16 +57,5 @@ def moments(kernel: Tensor) -> tuple[float, float, float]:
     return major, minor, math.degrees(math.atan2(-axes[0, 1], axes[1, 1])) % 180
 
 
-def _around(family: str, size: float, angle: float) -> Iterator[tuple[float, float]]:
-    yield from ((max(0.2, size * math.exp(step)), angle) for step in _STEPS)
-    if family == "motion":
-        yield from ((size, angle + 30 * step) for step in _STEPS if step)
-
-
 def _name(family: str, size: float, angle: float) -> str:
     return f"{family}:{size:.3g}" + f",{angle % 180:.1f}" * (family == "motion")
-
-
-def _softened(family: str, size: float, angle: float, softness: float, like: Tensor) -> Tensor:
-    kernel = torch.nn.functional.pad(named_kernel(_name(family, size, angle)), [2] * 4)
-    return framed(gaussian_filter(kernel, softness, 2)[0, 0], 0, 501, lost=2e-3).to(like)

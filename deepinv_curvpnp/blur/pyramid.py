@@ -52,13 +52,13 @@ def coarse_to_fine(views: Views, most: int, cartoon: Cartoon) -> Tensor:
         for step in range(_ROUNDS):
             kernel = framed(kernel, _MARGIN + int(cartoon.room * max(framed(kernel, 0, limit).shape)), limit)
             cost = cartoon.first * (cartoon.last / cartoon.first) ** (step / (_ROUNDS - 1))
-            evidence = edge_evidence(canvas, kernel, kernel.shape, cost, cartoon.edges, cartoon.balanced)
+            evidence = _evidence(canvas, kernel, kernel.shape, cost, cartoon.edges, cartoon.balanced)
             kernel = pruned(evidence.fit(kernel, _FIT_STEPS, cartoon.ridge, cartoon.smoothness), cartoon.faint)
         kernel = framed(kernel if scale == 1 else pruned(enlarged(kernel, 1 / _RATIO), cartoon.faint), 0, most)
     return kernel
 
 
-def edge_evidence(
+def _evidence(
     canvas: Canvas, kernel: Tensor, shape: Sequence[int], cost: float, edges: float, balanced: bool = False
 ) -> Evidence:
     """What the strong edges of the cartoon under ``kernel`` say of a kernel of this shape."""

@@ -1,4 +1,4 @@
-"""The sharp scene that a kernel implies, by the loop with the fast denoiser; and what follows from it."""
+"""The sharp scene that a kernel implies, by the loop; and the kernel that this scene implies."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from .canvas import Canvas, gradient, transfer
 from .taps import Evidence, framed, pruned
 
 _SCENE_ERROR = 0.02  # of the restored scene, at the frequencies that the blur removed
-_TAIL, _FAINT = 0.01, 0.004  # the light that may fall outside a kernel's frame, and the faintest tap that is kept
+_TAIL, _FAINT = 0.01, 0.006  # the light that may fall outside a kernel's frame, and the faintest tap that is kept
 _FIT_STEPS = 100
 
 
@@ -36,7 +36,7 @@ class _CanvasStep(DataStep):
         return v + self.canvas.image(torch.fft.rfft2(seen * residual) * gain)
 
 
-def sharp_scene(denoiser: FastDenoiser | CUNet, canvas: Canvas, kernel: Tensor, sigma: float, steps: int = 3) -> Tensor:
+def _sharp_scene(denoiser: FastDenoiser | CUNet, canvas: Canvas, kernel: Tensor, sigma: float, steps: int) -> Tensor:
     """The estimate on the whole canvas."""
     step, schedule = _CanvasStep(canvas, kernel, sigma), choose_schedule(None, denoiser)
     v, level = step.start(), step.first_error(schedule.sigma_0)
@@ -60,13 +60,7 @@ def refined(
 
 def _refitted(denoiser: FastDenoiser | CUNet, canvas: Canvas, kernel: Tensor, sigma: float, steps: int) -> Tensor:
     """The kernel that best turns the scene that ``kernel`` restores into the picture."""
-    sharp, blur = gradient(sharp_scene(denoiser, canvas, kernel, sigma, steps)), transfer(kernel, canvas.shape)
+    sharp, blur = gradient(_sharp_scene(denoiser, canvas, kernel, sigma, steps)), transfer(kernel, canvas.shape)
     blurred = torch.lerp(canvas.image(blur * torch.fft.rfft2(sharp)), canvas.slopes, canvas.inner)
     spread = canvas.y.numel() * canvas.laplacian * sigma**2 / (blur.abs().square() + (sigma / _SCENE_ERROR) ** 2)
     return pruned(Evidence(sharp, blurred, kernel.shape, spread).fit(kernel, _FIT_STEPS), _FAINT)
-
-
-def busyness(canvas: Canvas, scene: Tensor) -> float:
-    """How far from sparse the scene's gradients are, whatever their size. Blur and ripples both raise it."""
-    slope = gradient(scene).norm(dim=0)[canvas.inner > 0]
-    return float((slope + 1e-4).sqrt().mean().square() / slope.square().mean().sqrt().clamp_min(1e-9))

@@ -51,13 +51,6 @@ class Evidence:
             ahead = torch.lerp(last, taps, 1 + step / (step + 3))
         return (taps / taps.sum()).to(kernel) if taps.sum() > 0 else kernel
 
-    def explained(self, kernel: Tensor) -> float:
-        """How much of the blurred gradients' energy the best multiple of a centred kernel accounts for."""
-        taps = reframed(kernel.cpu(), self.cross.shape)
-        return float(
-            (taps * self.cross).sum().relu().square() / (taps * self._apply(self.normal, taps)).sum().clamp_min(1e-30)
-        )
-
     def _apply(self, normal: Tensor, taps: Tensor) -> Tensor:
         return crop(torch.fft.irfft2(torch.fft.rfft2(taps, self.grid) * normal, self.grid), taps.shape)
 

@@ -1,5 +1,7 @@
 """Where in a picture, and at what scale, its blur is read."""
 
+from collections.abc import Callable, Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -29,6 +31,17 @@ class Views:
             self._canvases[scale, reach] = Canvas(picture[window], usable[window], reach)
         return self._canvases[scale, reach]
 
+    def sharpest(self, side: int, reach: int) -> Canvas:
+        """The part with the most of the finest detail, away from saturation."""
+        picture, usable = self._scales[1.0]
+        detail = (picture.diff(2, 0)[:, 1:-1] + picture.diff(2, 1)[1:-1]).square()
+        clear = F.avg_pool2d(usable[None, 1:-1, 1:-1].float(), _CELL, ceil_mode=True)
+        cells = F.avg_pool2d(detail[None], _CELL, ceil_mode=True) * (F.max_pool2d(-clear, 3, 1, 1) == -1)
+        window = _best_window(
+            picture.shape, (min(side, len(picture)), min(side, picture.shape[1])), cells, lambda mean: mean[0]
+        )
+        return Canvas(picture[window], usable[window], reach)
+
     def part(self, scale: float, side: int) -> "Views":
         """The views of the busiest square of this side, in a reduced copy."""
         picture, usable = self._reduced(scale)
@@ -57,8 +70,15 @@ def _busiest(picture: Tensor, usable: Tensor, side: int) -> tuple[slice, slice]:
     down, across = kept * half.diff(dim=0)[:, 1:], kept * half.diff(dim=1)[1:]
     cells = F.avg_pool2d(torch.stack([down * down, across * across, down * across]), _CELL // 2, ceil_mode=True)
     cells = cells / (cells[0] + cells[1] + 1e-12) ** 0.25  # so that one bright lamp does not decide
-    span = [max(1, min(length // _CELL, count)) for length, count in zip((height, width), cells.shape[1:], strict=True)]
-    a, b, c = F.avg_pool2d(cells, span, 1)
-    row, column = divmod(int((a + b - (a - b).hypot(2 * c)).argmax()), a.shape[1])
-    top, left = min(row * _CELL, len(picture) - height), min(column * _CELL, picture.shape[1] - width)
-    return slice(top, top + height), slice(left, left + width)
+    return _best_window(picture.shape, (height, width), cells, lambda m: m[0] + m[1] - (m[0] - m[1]).hypot(2 * m[2]))
+
+
+def _best_window(
+    shape: Sequence[int], size: Sequence[int], cells: Tensor, merit: Callable[[Tensor], Tensor]
+) -> tuple[slice, slice]:
+    """The window of this size in which the mean of the cells' values has the most merit."""
+    span = [max(1, min(length // _CELL, count)) for length, count in zip(size, cells.shape[1:], strict=True)]
+    merits = merit(F.avg_pool2d(cells, span, 1))
+    corner = divmod(int(merits.argmax()), merits.shape[1])
+    top, left = (min(index * _CELL, whole - part) for index, whole, part in zip(corner, shape, size, strict=True))
+    return slice(top, top + size[0]), slice(left, left + size[1])
