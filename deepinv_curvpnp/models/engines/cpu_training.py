@@ -5,15 +5,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.func import functional_call
 
 from ..layers import Block
 from .cpu import STRIP, BandedEngine
-from .plain import Engine
+from .plain import Engine, block_gradients
 from .products import linear
 
 _LEAST = 1 << 21  # values in the features; a smaller hidden layer is cheaper to keep than to find again
-_WEIGHTS = ("depthwise.weight", "expand.weight", "project.weight")
 
 
 class LeanEngine(Engine):
@@ -28,24 +26,20 @@ class LeanEngine(Engine):
 class _LeanBlock(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, block: Block, features: Tensor, *weights: Tensor) -> Tensor:
-        ctx.block = block
         ctx.save_for_backward(features, *weights)
         return BandedEngine().block(block, features.clone(memory_format=torch.channels_last))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        features, *weights = tensors = ctx.saved_tensors
+        # A second derivative needs autograd's own operations.
+        find = block_gradients if torch.is_grad_enabled() else _gradients_by_strips
         with torch.autocast("cpu", enabled=False):
-            if not torch.is_grad_enabled():
-                return None, *_block_gradients(gradients[0], *tensors)
-            # A second derivative is wanted, which only autograd's own operations can give.
-            pull_back = torch.func.vjp(
-                lambda x, *w: functional_call(ctx.block, dict(zip(_WEIGHTS, w, strict=True)), x), features, *weights
-            )[1]
-            return None, *pull_back(gradients[0])
+            return None, *find(gradients[0], *ctx.saved_tensors)
 
 
-def _block_gradients(gradient: Tensor, x: Tensor, taps: Tensor, expand: Tensor, project: Tensor) -> tuple[Tensor, ...]:
+def _gradients_by_strips(
+    gradient: Tensor, x: Tensor, taps: Tensor, expand: Tensor, project: Tensor
+) -> tuple[Tensor, ...]:
     """Of a block's input and of its three weights, given that of its output."""
     gradient, x = (t.contiguous(memory_format=torch.channels_last) for t in (gradient, x))
     spatial: dict[str, Any] = {"padding": taps.shape[-1] // 2, "groups": len(taps)}
