@@ -10,6 +10,8 @@ from typing import Any, Literal
 import torch
 import torch.distributed as dist
 
+from .ranks import torchrun_rank
+
 Precision = torch.dtype | Literal["auto"] | None
 
 
@@ -59,13 +61,18 @@ def reduced_dtype(precision: Precision, device: torch.device) -> torch.dtype | N
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
 
 
+def rank_and_count() -> tuple[int, int]:
+    """This process's number, and how many there are: in its group if it has joined one, or else by torchrun."""
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else torchrun_rank()
+
+
 @contextmanager
 def process_group(device: torch.device) -> Iterator[int]:
     """Join the other processes of a torchrun job, if there are any, and give this one's rank.
 
     The block ends once every process has come to its end.
     """
-    joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
+    joins = rank_and_count()[1] > 1 and not dist.is_initialized()
     if joins:
         if device.type == "cuda":
             torch.cuda.set_device(device)

@@ -66,6 +66,7 @@ def test_the_newer_precision_settings_are_read(setting):
 def test_without_nccl_gpus_talk_through_gloo(monkeypatch):
     backends = []
     monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("TORCHELASTIC_RUN_ID", "job")
     monkeypatch.setattr(torch.cuda, "set_device", lambda device: None)
     monkeypatch.setattr(hardware.dist, "is_nccl_available", lambda: False)
     monkeypatch.setattr(hardware.dist, "init_process_group", lambda backend, timeout: backends.append(backend))

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from ..files.atomic import clear_drafts
 from ..files.images import read_header
 from ..files.networks import read_description
+from ..ranks import torchrun_rank
 from .arguments import KERNEL_CHOICES
 from .axes import Stack
 from .console import complain, say, wants_bars
@@ -46,7 +47,7 @@ def run(arguments: Namespace) -> int:
     kernel = load_kernel(arguments.kernel) if arguments.kernel else None
     for path in filter(Path.is_file, map(Path, weights)):
         read_description(path)
-    rank, ranks = _rank()
+    rank, ranks = torchrun_rank()
     jobs, failed = batch.jobs[rank::ranks], []
     for folder in {job.target.parent for job in jobs}:
         clear_drafts(folder)
@@ -91,13 +92,6 @@ def run(arguments: Namespace) -> int:
         with process_group(choose_device("cpu")):
             pass  # wait for the others, since torchrun ends every rank as soon as one exits with an error
     return 1 if failed else 0
-
-
-def _rank() -> tuple[int, int]:
-    """This process's number, and how many there are. Clusters leave RANK set, so only torchrun's is believed."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
-        return 0, 1
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
 
 def _forecast(arguments: Namespace, job: Job, worker: "Worker", left: list[Job]) -> None:

@@ -1,9 +1,8 @@
 """``curvpnp train``."""
 
-import os
 from argparse import Namespace
 
-from ..hardware import parse_precision
+from ..hardware import parse_precision, rank_and_count
 from ..models import CUNet
 from ..training import train
 from .console import complain, say
@@ -16,7 +15,7 @@ def run(arguments: Namespace) -> int:
     except MemoryError as error:
         complain(str(error) or "out of memory")
         return 1
-    if not arguments.quiet and os.environ.get("RANK", "0") == "0":
+    if not arguments.quiet and rank_and_count()[0] == 0:
         say(f"{arguments.output / 'weights.safetensors'}: trained for {network.metadata['training']['steps']} steps")
     return 0
 
