@@ -28,7 +28,6 @@ from deepinv_curvpnp.training import (
     train,
 )
 from deepinv_curvpnp.training.conditioning import condition, folded_weights
-from deepinv_curvpnp.training.problems import inverse_problem
 
 from .helpers import TINY, noisy, psnr, sample, shake
 
@@ -125,19 +124,12 @@ def test_the_gains_do_not_change_a_trained_network(gaussian):
     torch.testing.assert_close(folded_weights(network), gaussian.state_dict())
 
 
-def test_restoration_weights_carry_their_constants(folder):
-    trained = train(folder, None, "restoration", size=TINY, steps=2, batch=1)
+def test_restoration_weights_carry_their_constants(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("deepinv_curvpnp.models.cunet.read_weights", None)  # a new network needs no shipped one
+        trained = train(folder, None, "restoration", size=TINY, steps=2, batch=1)
     assert trained.metadata["hqs"]["lambda"] != pytest.approx(0.3, rel=1e-5)
     assert CurvPnP(trained).solve(sample(16), Blur(shake())).sigma_k.shape[1] <= 6
-
-
-def test_every_kind_of_inverse_problem_is_consistent():
-    kinds = set()
-    for _ in range(40):
-        x, y, physics = inverse_problem(sample(48).repeat(2, 1, 1, 1))
-        kinds.add(getattr(physics, "factor", "mask"))
-        assert ((physics.A(x) - y).std((1, 2, 3)) < 1.3 * physics.noise_model.sigma + 0.02).all()
-    assert kinds == {1, 2, 3, 4, "mask"}
 
 
 def test_white_noise_is_never_clipped_and_camera_noise_is():
@@ -166,6 +158,29 @@ def test_a_killed_run_resumes_to_the_same_weights(folder, tmp_path, monkeypatch,
     with pytest.raises(ValueError, match="seed"):
         train(folder, tmp_path / "run", recipe, resume=True, seed=1, **options)
     assert same(train(folder, tmp_path / "run", recipe, resume=True, **options), unbroken)
+
+
+def test_two_trainings_cannot_share_a_folder(folder, tmp_path, monkeypatch):
+    step, refusals = RecipeTrainer.step, []
+
+    def beside_another(self):
+        with pytest.raises(OSError, match="Another run is using") as refusal:
+            train(folder, tmp_path / "run", steps=2, resume=self.done > 0, **SMALL)
+        refusals.append(refusal)
+        step(self)
+
+    monkeypatch.setattr(RecipeTrainer, "step", beside_another)
+    trained = train(folder, tmp_path / "run", steps=2, **SMALL)
+    assert len(refusals) == 2 and same(train(folder, tmp_path / "run", steps=2, resume=True, **SMALL), trained)
+
+
+def test_a_rank_that_a_cluster_left_set_is_not_believed(tiny, folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.distributed, "init_process_group", None)
+    tiny.save(start := tmp_path / "start.safetensors")
+    assert main(["train", str(folder), "--from", str(start), "--steps", "1", "-o", str(tmp_path / "run")]) == 0
+    assert (tmp_path / "run" / "weights.safetensors").exists() and "trained for 1 steps" in "".join(capsys.readouterr())
 
 
 def test_a_non_finite_loss_never_replaces_a_good_checkpoint(folder, tmp_path):

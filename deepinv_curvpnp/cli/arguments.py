@@ -130,7 +130,7 @@ def _add_train(parser: ArgumentParser) -> None:
     add("-o", "--output", type=Path, default=Path("run"), metavar="OUT", help="the run's folder (default: run)")
     add(
         "--recipe",
-        choices=("gaussian", "gaussian-large", "photo", "restoration", "paper"),
+        choices=("gaussian", "photo", "restoration", "paper"),
         default="gaussian",
         help="default: gaussian",
     )

@@ -144,16 +144,22 @@ class CUNet(dinv.models.Denoiser):
         assert rough is not None
         return self._unfold(level_map, x).mean(1, keepdim=True), self._unfold(_unpad(rough, self._fold(x)), x)
 
-    def decompose(self, x: Tensor, sigma: Level | None = None, detach: bool = False) -> Parts:
+    def decompose(
+        self, x: Tensor, sigma: Level | Callable[[Tensor], Tensor] | None = None, detach: bool = False
+    ) -> Parts:
         """Denoise ``x`` in one piece, and return every intermediate image too.
 
+        :param sigma: as for a call, or a rule as for :meth:`denoise_adaptively`.
         :param detach: pass no gradient into the estimator from the denoiser, nor out of it to ``x``, as in training.
         """
         cut = Tensor.detach if detach else Tensor.contiguous
         flats, level_map, rough = self._read(x.detach() if detach else x, whole=True)
         assert rough is not None
         folded, estimate = self._fold(x), self._unfold(flats.overall_level(level_map), x)
-        level = self._fold_level(cut(estimate) if sigma is None else self._as_level(sigma, x), x)
+        if callable(sigma) and not isinstance(sigma, dinv.physics.Physics):
+            level = self._fold_level(sigma(cut(estimate)), x)
+        else:
+            level = self._fold_level(cut(estimate) if sigma is None else self._as_level(sigma, x), x)
         image, curvature, csam_image = self._refine(self._pad(folded), _pad_to_stride(level), cut(rough))
         image, rough, curvature, csam_image = (
             self._unfold(_unpad(part, folded), x).to(x.dtype) for part in (image, rough, curvature, csam_image)

@@ -22,6 +22,14 @@ class CorrelatedNoise(NamedTuple):
     #: The level to deblur at. An inexact kernel, and what compression removed, act as noise that cannot be seen.
     effective: Tensor
 
+    @classmethod
+    def of(cls, level: Tensor, whole: Tensor, white: Tensor, contrast: float = 1.0) -> "CorrelatedNoise":
+        """From the noise's level, its level in the mean of the channels, and the white part of that."""
+        whiteness = white / whole.clamp_min(_ROUNDING)
+        correlation = (1 - 2 * whiteness).relu()
+        floor = contrast * _KERNEL_ERROR + correlation * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
+        return cls(level, level * whiteness, correlation, floor.maximum(level * (1 + _EXCESS * correlation.sqrt())))
+
     def pre_denoising(self, sigma: Tensor) -> Tensor:
         """How much of the noise the ``photo`` network should remove first, from 0 to 1.
 
@@ -51,8 +59,4 @@ def estimate_correlation(y: Tensor, networks: Networks, contrast: float = 1.0) -
     read_all, read_white = networks.get("photo", y.device), networks.get("gaussian", y.device)
     level, brightness = read_all.estimate_noise(y), y.mean(1, keepdim=True)
     whole = level if y.shape[1] == 1 else read_all.estimate_noise(brightness)
-    whiteness = read_white.estimate_noise(brightness) / whole.clamp_min(_ROUNDING)
-    correlation = (1 - 2 * whiteness).relu()
-    floor = contrast * _KERNEL_ERROR + correlation * (2.5 * whole).clamp_max(_COMPRESSION_ERROR)
-    effective = floor.maximum(level * (1 + _EXCESS * correlation.sqrt()))
-    return CorrelatedNoise(level, level * whiteness, correlation, effective)
+    return CorrelatedNoise.of(level, whole, read_white.estimate_noise(brightness), contrast)

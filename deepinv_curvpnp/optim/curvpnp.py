@@ -15,7 +15,7 @@ from .hqs import BlindHQS, State, one_noise
 from .schedules import ScheduleName, choose_schedule
 from .setup import NoiseEstimator
 
-_EARLY_STOPPING_CAP = 6
+EARLY_STOPPING_CAP = 6  #: The most iterations of a schedule that stops by itself.
 
 
 class Solution(NamedTuple):
@@ -109,7 +109,7 @@ class CurvPnP(dinv.optim.BaseOptim):
             params_algo={"lambda": 1.0},
             data_fidelity=dinv.optim.L2(),
             prior=dinv.optim.PnP(denoiser),
-            max_iter=max_iter or (_EARLY_STOPPING_CAP if default.tol else default.steps),
+            max_iter=max_iter or (EARLY_STOPPING_CAP if default.tol else default.steps),
             unfold=unfold,
             trainable_params=["lambda"],
             verbose=show_progress_bar,

@@ -74,10 +74,8 @@ class CameraNoise(MixedWhiteNoise):
 
 def true_level(physics: dinv.physics.Physics, x: Tensor, y: Tensor) -> Tensor:
     """The level of the noise in ``y``, broadcastable to (B, 1, H, W): the model's own, or else the rms error."""
-    model = physics.noise_model
-    if not isinstance(physics, dinv.physics.Denoising) or not isinstance(
-        model, DrawnNoise | dinv.physics.GaussianNoise
-    ):
+    model = physics.noise_model if isinstance(physics, dinv.physics.Denoising) else None
+    if not isinstance(model, DrawnNoise | dinv.physics.GaussianNoise):
         return rms(y - x)
     sigma = model.sigma.to(y)
     return sigma if sigma.ndim == 4 else sigma.reshape(-1, 1, 1, 1)

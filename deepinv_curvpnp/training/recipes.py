@@ -67,17 +67,6 @@ RECIPES = {
             soft=0.06,
         ),
         Recipe(
-            name="gaussian-large",
-            stages=(Stage(0.7, 192, 28), Stage(0.3, 256, 20)),
-            steps=9_000,
-            lr=5e-4,
-            noise=MixedWhiteNoise,
-            told=True,
-            soft=0.06,
-            zooms=(0.5, 0.7, 1.0, 1.0, 1.0, 1.0, 1.0, 1.25, 1.25, 1.6),  # enlarged crops stand for soft photographs
-            start="gaussian",
-        ),
-        Recipe(
             name="photo",
             stages=(Stage(1, 160, 24),),
             steps=7_850,

@@ -2,6 +2,7 @@
 
 import csv
 import pickle
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +42,17 @@ class Record:
         return state
 
     def check_same(self, stored: dict[str, Any], settings: dict[str, Any], any_lr: bool = False) -> None:
-        """Refuse to go on under other settings than the checkpoint's. The batches may differ."""
+        """Refuse to go on under other settings than the checkpoint's. The batches and the revision may differ."""
         wanted = _binding(settings)
         for key, value in _binding(stored).items():
             if wanted.get(key) != value and not (key == "lr" and any_lr):
                 raise ValueError(f"The run in {self.folder} has {key} = {value}, not {wanted.get(key)}.")
+        if stored.get("revision") != settings.get("revision"):
+            warnings.warn(
+                f"The {settings['recipe']} recipe has changed since the run in {self.folder} began. The run goes on "
+                "with the new one, so its loss and PSNR cannot be compared with the earlier ones.",
+                stacklevel=3,
+            )
 
     def save(self, state: dict[str, Any]) -> None:
         """Write the checkpoint, and the curves of its ``history``."""
@@ -67,5 +74,5 @@ class Record:
 
 def _binding(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that a resumed run must keep."""
-    others = {key: value for key, value in settings.items() if key != "stages"}
+    others = {key: value for key, value in settings.items() if key not in ("stages", "revision")}
     return others | {"patches": [patch for patch, _ in settings["stages"]]}

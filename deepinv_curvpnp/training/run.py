@@ -23,11 +23,13 @@ from ..optim.muon import MuonAdam
 from .conditioning import condition, folded_weights
 from .data import Crops
 from .folder import ImageFiles
-from .problems import LEAST_PATCH, denoising, inverse_problem
+from .loop import REVISION, UnrolledLoop
+from .problems import denoising, inverse_problem
 from .recipes import RECIPES, Recipe
 from .record import Record
+from .tasks import LEAST_PATCH
 from .trainer import RecipeTrainer
-from .wrappers import BlindDenoising, UnrolledLoop
+from .wrappers import BlindDenoising
 
 _CPU_PATCH, _CPU_BATCH = 48, 8
 _VALIDATION_CROPS = 12
@@ -106,6 +108,7 @@ def train(
         crops, held_out = _split(images, validation, plan, network.channels, seed, narrow)
         settings = {"recipe": plan.name, "steps": plan.steps, "minutes": minutes, "lr": plan.lr, "seed": seed}
         settings |= {"stages": [[stage.patch, stage.batch] for stage in plan.stages], "images": len(crops.among)}
+        settings |= {} if plan.noise else {"revision": REVISION}
         settings = json.loads(json.dumps(settings | {"narrow": narrow} | network.architecture))
         if record and rank == 0:
             held.enter_context(lock_folder(record.folder))
@@ -228,5 +231,7 @@ def _export(trainer: RecipeTrainer) -> CUNet:
     )
     trained.load_state_dict(weights)
     run = {"task": trainer.recipe.name, "steps": trainer.done, "peak_lr": trainer.recipe.lr}
-    trained.metadata = {"training": run} | ({"hqs": model.constants} if isinstance(model, UnrolledLoop) else {})
+    trained.metadata = {"training": run}
+    if isinstance(model, UnrolledLoop):
+        trained.metadata["hqs"] = {name: value.item() for name, value in model.loop_constants.items()}
     return trained.eval()

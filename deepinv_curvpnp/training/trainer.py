@@ -15,6 +15,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from ..hardware import rank_and_count
 from .data import Crops, augment
 from .feed import SideStreams, batches
 from .problems import Degradation, Problem
@@ -51,7 +52,7 @@ class RecipeTrainer(dinv.Trainer):
         """Train until the budget is spent, from the start or from a checkpoint."""
         assert isinstance(self.model, BlindDenoising)
         self.core = self.model
-        self.rank, self.ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self.rank, self.ranks = rank_and_count()
         self.setup_train()
         self._failures, self._losses, self._unread = 0, list[float](), list[Tensor]()
         self._streams = SideStreams(self.device)
@@ -98,19 +99,17 @@ class RecipeTrainer(dinv.Trainer):
         self._unread.append(torch.stack([loss.detach(), failed]))
 
     def validate(self) -> tuple[float, float]:
-        """The mean PSNR of the result and, where it has the same size, of the measurement, always on the same draws."""
+        """The mean PSNR of the model's result and of its input, always on the same draws."""
         psnr, scores = dinv.metric.PSNR(), []
         self.core.eval()
         with torch.no_grad():
             for index, clean in enumerate(self.validation):
                 torch.manual_seed(index)
                 x, y, physics = self.degrade(clean.to(self.device))
-                scores.append(
-                    [psnr(t, x).item() if t.shape == x.shape else math.nan for t in (self.core(y, physics), y)]
-                )
+                scores.append([psnr(t, x).item() for t in (self.core(y, physics), self.core.shown(y, physics))])
         self.core.train()
-        result, measurement = torch.tensor(scores).T
-        return result.mean().item(), measurement.nanmean().item()
+        result, before = torch.tensor(scores).mean(0).tolist()
+        return result, before
 
     def _run_stage(self, stage: Stage, start: float, bar: tqdm) -> None:
         end = min(1.0, start + stage.share) - 1e-9
