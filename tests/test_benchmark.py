@@ -2,9 +2,10 @@ import deepinv as dinv
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from deepinv_curvpnp.benchmark import Setup, Table, quality_table, speed, speed_table
-from deepinv_curvpnp.benchmark.protocols import scores
+from deepinv_curvpnp.benchmark.protocols import aligned_psnr, scores
 from deepinv_curvpnp.cli.main import main
 from deepinv_curvpnp.files.images import write_image
 
@@ -30,12 +31,14 @@ def test_scores_are_of_eight_bit_files():
     ("name", "rows", "column", "low", "high"),
     [
         ("paper-1", "20", "PSNR", 24, 40),
-        ("paper-6", "x3", "PSNR of Y", 22, 40),
+        ("paper-6", "16", "PSNR of Y", 22, 40),
         ("upscale", "7.65", "calls", 2, 5),
         ("schedules", "levin_4", "annealed", 24, 40),
         ("noise-estimates", "30", "gaussian", 27, 33),
         ("parameter-map", "0.5", "rho 1", 24, 40),
         ("convergence", "annealed", "8", 24, 40),
+        ("tradeoff", "fast", "PSNR", 24, 40),
+        ("photon-points", "beads", "gain", 0, 15),
         ("real-noise", "", "PSNR", 32, 45),
     ],
 )
@@ -43,6 +46,14 @@ def test_quality_tables(setup, name, rows, column, low, high):
     setup.rows = rows
     (row,) = quality_table(name, setup).rows
     assert low <= row[column] <= high
+
+
+def test_a_shift_costs_an_aligned_score_nothing():
+    x = sample(64)
+    moved = torch.from_numpy(ndimage.shift(x.numpy(), (0, 0, 3.25, -5), mode="reflect"))
+    assert aligned_psnr(moved, x, 10) > 41 and aligned_psnr(noisy(x, 2.55).roll(7, -1), x, 10) == pytest.approx(
+        40, abs=0.3
+    )
 
 
 def test_drunet_runs_where_its_weights_are_given(setup, tmp_path):

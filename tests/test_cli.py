@@ -128,7 +128,7 @@ def test_nothing_is_overwritten_unasked(run, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["deblur", "a.png"], "motion:LENGTH,ANGLE"),
+        (["deblur", "a.png", "--method", "dropout"], "motion:LENGTH,ANGLE"),
         (["deblur", "a.png", "--kernel", "missing.png"], "no kernel file"),
         (["deblur", "a.png", "--kernel", "disk:40"], "larger than the image"),
         (["deblur", "a.png", "--kernel", "disk:2", "--uncertainty"], "--method dropout"),

@@ -6,8 +6,9 @@ import json
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 from PIL import Image
+from scipy import ndimage
+from skimage import data
 
 from deepinv_curvpnp import deblur, denoise, estimate_kernel
 from deepinv_curvpnp.benchmark.protocols import aligned_psnr
@@ -46,7 +47,9 @@ def test_a_shake_is_found_and_the_result_lines_up():
     assert aligned_psnr(result, x, 10) > max(aligned_psnr(y, x, 10) + 6, psnr(deblur(y, shake()), x) - 4)
     again, inside = Blur(reports[0].kernel, "replicate").A(result), (..., slice(10, -10), slice(10, -10))
     assert psnr(again[inside], y[inside]) > 38
-    assert aligned_psnr(result, y, 10) < psnr(result[inside], y[inside]) + 1
+    assert ndimage.center_of_mass(reports[0].kernel[0, 0].numpy()) == pytest.approx(
+        [n // 2 for n in reports[0].kernel.shape[2:]], abs=0.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,9 +90,9 @@ def test_each_page_has_its_own_kernel_and_channels_share_one():
 
 
 def test_a_large_picture_is_searched_on_a_reduced_copy(monkeypatch):
-    for name, value in {"_PART": 200, "_PREVIEW": 170**2, "_LARGEST": 25}.items():
+    for name, value in {"_PART": 300, "_PREVIEW": 256**2, "_LARGEST": 31}.items():
         monkeypatch.setattr(estimate, name, value)
-    y = F.interpolate(captured(named_kernel("motion:13,30"))[0], scale_factor=3, mode="bicubic")
+    y = noisy(Blur(named_kernel("motion:39,30"), use_fft=True).A(torch.from_numpy(data.camera())[None, None] / 255), 1)
     major, _, angle = moments(found(y).kernel[0, 0])
     assert major == pytest.approx(39 / 12**0.5, rel=0.2) and angle == pytest.approx(30, abs=6)
 

@@ -18,13 +18,21 @@ from ..models import CUNet
 from ..models.engines import EngineName
 from ..optim import BlindHQS, CurvPnP, DropoutDeconvolution, DropoutRecipe
 from ..physics import Blur, Downsampling, bicubic_kernel, named_kernel
-from ..restore import deblur, denoise, upscale
+from ..restore import deblur, denoise, estimate_kernel, estimate_noise_model, upscale
 from . import peers
 
 #: Something to call, or a command to run.
 Work = Callable[[], object] | list[str]
-_SIGMA, _KERNEL = 0.03, "motion:15,30"
-_SHARE = 50  # the untrained methods are timed on this fraction of their default steps
+_SIGMA, _PHOTONS, _KERNEL = 0.03, 200, "motion:15,30"
+_SHARE = 50  # the dropout method is timed on this fraction of its default steps
+
+
+class Peer(NamedTuple):
+    """deepinv's way to do the same: as it is shipped, and with its network tuned."""
+
+    name: str
+    shipped: Work
+    tuned: Work | None = None
 
 
 class Feature(NamedTuple):
@@ -32,14 +40,13 @@ class Feature(NamedTuple):
 
     name: str
     ours: Work
-    peer_name: str = ""
-    peer: Work | None = None
+    peer: Peer | None = None
 
 
 def features(
     shape: tuple[int, ...], engine: EngineName, precision: Precision, device: torch.device, folder: Path
 ) -> list[Feature]:
-    """The rows for images of this (B, C, H, W) shape. The modules never stop early; the peers compute in float32."""
+    """The rows for images of this (B, C, H, W) shape. The modules never stop early."""
     generator = torch.Generator().manual_seed(0)
     x = F.interpolate(torch.rand(*shape[:2], shape[2] // 4, shape[3] // 4, generator=generator), shape[2:]).to(device)
     kernel, cubic = named_kernel(_KERNEL).to(device), bicubic_kernel(2).to(device)
@@ -69,45 +76,48 @@ def features(
     def prox(physics: dinv.physics.LinearPhysics, y: Tensor) -> Work:
         return partial(physics.prox_l2, x, y, 1e3)
 
-    denoiser = ("DRUNet", partial(drunet, noisy, _SIGMA))
-    deblurrer = ("DPIR", partial(peers.dpir, drunet, blurred, blur, _SIGMA))
-    enlarger = ("DPIR", partial(peers.dpir, drunet, small, shrink, _SIGMA))
+    tuned = peers.Tuned(drunet, precision)
+    denoiser = Peer("DRUNet", *(partial(network, noisy, _SIGMA) for network in (drunet, tuned)))
+    deblurrer = Peer("DPIR", *(partial(peers.dpir, network, blurred, blur, _SIGMA) for network in (drunet, tuned)))
+    enlarger = Peer("DPIR", *(partial(peers.dpir, network, small, shrink, _SIGMA) for network in (drunet, tuned)))
+    counted, counted_blur = (
+        torch.poisson(_PHOTONS * t.relu().cpu(), generator).to(t) / _PHOTONS for t in (x, blur.A(x))
+    )
     valid, stock_valid = (kind(kernel, device=device) for kind in (Blur, dinv.physics.Blur))
     recipe = DropoutRecipe()
     cropped = blurred[..., : shape[2] - kernel.shape[2] + 1, : shape[3] - kernel.shape[3] + 1]
     dropout = DropoutDeconvolution(replace(recipe, steps=recipe.steps // _SHARE, draws=1), show_progress_bar=False)
-    prior = peers.deep_image_prior(x.shape, 2500 // _SHARE, device)
     return [
-        Feature("denoise: CUNet", lambda: gaussian(noisy), *denoiser),
-        Feature("denoise: function", partial(denoise, noisy, **options), *denoiser),
+        Feature("denoise: CUNet", lambda: gaussian(noisy), denoiser),
+        Feature("denoise: function", partial(denoise, noisy, **options), denoiser),
+        Feature("denoise: fast", partial(denoise, noisy, fast=True, **options), denoiser),
+        Feature("denoise: photon noise", partial(denoise, counted, **options), denoiser),
         Feature("denoise: command", command("denoise", noisy)),
-        Feature("deblur: CurvPnP", lambda: loop(blurred, blur), *deblurrer),
-        Feature("deblur: optim_builder", partial(built, blurred, blur), *deblurrer),
-        Feature("deblur: function", partial(deblur, blurred, kernel, **options), *deblurrer),
+        Feature("deblur: CurvPnP", lambda: loop(blurred, blur), deblurrer),
+        Feature("deblur: optim_builder", partial(built, blurred, blur), deblurrer),
+        Feature("deblur: function", partial(deblur, blurred, kernel, **options), deblurrer),
+        Feature("deblur: fast", partial(deblur, blurred, kernel, fast=True, **options), deblurrer),
+        Feature("deblur: photon noise", partial(deblur, counted_blur, kernel, **options), deblurrer),
         Feature("deblur: command", command("deblur", blurred, "--kernel", _KERNEL)),
-        Feature("x2: CurvPnP", lambda: loop(small, shrink), *enlarger),
-        Feature("x2: optim_builder", partial(built, small, shrink), *enlarger),
-        Feature("x2: function", partial(upscale, small, 2, **options), *enlarger),
+        Feature("estimate_kernel", partial(estimate_kernel, blurred, **options)),
+        Feature("estimate_noise_model", partial(estimate_noise_model, counted)),
+        Feature("x2: CurvPnP", lambda: loop(small, shrink), enlarger),
+        Feature("x2: optim_builder", partial(built, small, shrink), enlarger),
+        Feature("x2: function", partial(upscale, small, 2, **options), enlarger),
+        Feature("x2: fast", partial(upscale, small, 2, fast=True, **options), enlarger),
         Feature("x2: command", command("upscale", small, "--factor", "2")),
-        Feature("prox: valid Blur", prox(valid, cropped), "Blur", prox(stock_valid, cropped)),
+        Feature("prox: valid Blur", prox(valid, cropped), Peer("Blur", prox(stock_valid, cropped))),
         Feature(
             "prox: Downsampling",
             prox(Downsampling(shape[1:], cubic, 2, device), small),
-            "Downsampling",
-            prox(shrink, small),
+            Peer("Downsampling", prox(shrink, small)),
         ),
         Feature(
             "training step",
             _training(CUNet(precision=precision, device=device), noisy, x),
-            "DRUNet",
-            _training(drunet, noisy, x),
+            Peer("DRUNet", _training(drunet, noisy, x), _training(tuned, noisy, x)),
         ),
-        Feature(
-            f"dropout, 1/{_SHARE} of its steps",
-            lambda: dropout(blurred[:1], blur),
-            "DeepImagePrior",
-            partial(prior, blurred[:1], blur),
-        ),
+        Feature(f"dropout, 1/{_SHARE} of its steps", lambda: dropout(blurred[:1], blur)),
     ]
 
 

@@ -1,8 +1,8 @@
 """The methods that this package is measured against, run from deepinv."""
 
 import math
-import time
 from collections.abc import Callable
+from copy import deepcopy
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -10,12 +10,27 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
+from ..hardware import Precision, reduced_dtype
 from ..optim.data_steps.total_variation import tv_deconvolve
 from ..physics.convolution import Convolution
 
 _RICHARDSON_LUCY_STEPS = 500  # at most; on stars it goes on improving for ever
 _BLIND_RL_STEPS = 30  # more lets the periodic borders ring
 _TV_WEIGHTS = (2.0, 3.0, 4.0, 5.0, 6.5, 8.0, 11.0)  # times the noise variance
+
+
+class Tuned(torch.nn.Module):
+    """A copy of a peer's network as a careful user would run it: in channels-last, and at our precision."""
+
+    def __init__(self, network: torch.nn.Module, precision: Precision) -> None:
+        super().__init__()
+        self.dtype = reduced_dtype(precision, next(network.parameters()).device)
+        self.network = deepcopy(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, x: Tensor, sigma: float | Tensor) -> Tensor:
+        """Denoise ``x``."""
+        with torch.autocast(x.device.type, self.dtype, enabled=self.dtype is not None):
+            return self.network(x.contiguous(memory_format=torch.channels_last), sigma).to(x.dtype)
 
 
 def dpir(denoiser: torch.nn.Module, y: Tensor, physics: dinv.physics.Physics, sigma: float | None = None) -> Tensor:
@@ -53,18 +68,3 @@ def blind_methods(y: Tensor, side: int) -> dict[str, Callable[[], Tensor]]:
     if find_spec("polyblur"):
         methods["polyblur"] = lambda: import_module("polyblur").polyblur_deblurring(y, n_iter=3, alpha=6, beta=1)
     return methods
-
-
-def deep_image_prior(shape: torch.Size, steps: int, device: torch.device) -> dinv.models.DeepImagePrior:
-    """deepinv's DeepImagePrior, with the network and rate of its own example."""
-    generator = dinv.models.ConvDecoder(img_size=shape[1:], in_size=(2, 2), channels=64).to(device)
-    return dinv.models.DeepImagePrior(generator, [64, 2, 2], iterations=steps, learning_rate=1e-2)
-
-
-def deep_image_prior_for(seconds: float, shape: torch.Size, y: Tensor, physics: dinv.physics.Physics) -> Tensor:
-    """Its result after as many steps as fit in the time."""
-    probe, steps = deep_image_prior(shape, 1, y.device), 20
-    probe(y, physics)
-    began = time.perf_counter()
-    deep_image_prior(shape, steps, y.device)(y, physics).sum().item()
-    return deep_image_prior(shape, round(seconds * steps / (time.perf_counter() - began)), y.device)(y, physics)

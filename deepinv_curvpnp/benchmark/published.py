@@ -7,7 +7,7 @@ and Kong and Yang's comparison of colour denoisers (CBM3D at its best setting).
 _PAPER = ("noise 20", "noise 35", "noise 50")
 _GREY = tuple(f"grey, {name}" for name in _PAPER)
 _USUAL = ("noise 15", "noise 25", "noise 50")
-_SR = ("gaussian:0.7, x2, noise 8", "gaussian:0.7, x2, noise 16", "bicubic, x3, noise 4", "bicubic, x4, noise 8")
+_SR = ("gaussian:0.7, x2, noise 8", "gaussian:0.7, x2, noise 16")
 _USRNET = ("usrnet_2, x2, noise 0", "usrnet_2, x3, noise 2.55", "usrnet_2, x3, noise 7.65", "usrnet_4, x4, noise 0")
 
 #: By image set: the rows' names, the method, and its figure in each row.
@@ -26,16 +26,16 @@ _FIGURES: dict[str, list[tuple[tuple[str, ...], str, tuple[float, ...]]]] = {
         (_PAPER, "C-UNet", (40.10, 37.57, 35.91)),
         (_GREY, "DRUNet", (38.57, 35.89, 34.10)),
         (_GREY, "C-UNet", (38.73, 36.09, 34.36)),
-        (_SR, "DPIR", (39.97, 37.15, 35.11, 30.46)),
-        (_SR, "DPIR+", (38.73, 36.09, 35.22, 29.96)),
-        (_SR, "CurvPnP", (40.11, 37.44, 35.68, 32.13)),
+        (_SR, "DPIR", (39.97, 37.15)),
+        (_SR, "DPIR+", (38.73, 36.09)),
+        (_SR, "CurvPnP", (40.11, 37.44)),
         (("real noise",), "CBM3D", (37.95,)),
     ],
     "polyu": [
         (_PAPER, "DRUNet", (41.21, 39.19, 37.78)),
         (_PAPER, "C-UNet", (41.35, 39.38, 38.02)),
-        (_SR, "DPIR", (40.82, 38.78, 36.75, 32.48)),
-        (_SR, "CurvPnP", (40.88, 38.97, 37.04, 33.41)),
+        (_SR, "DPIR", (40.82, 38.78)),
+        (_SR, "CurvPnP", (40.88, 38.97)),
         (("real noise",), "CBM3D", (38.81,)),
     ],
 }

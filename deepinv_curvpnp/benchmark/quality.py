@@ -19,6 +19,7 @@ from .protocols import Case, scores, stored
 from .published import published
 from .setup import Figures, Setup
 from .table import Row, Table, environment
+from .tradeoff import tradeoff
 
 _FRAME = 400  # pixels a side, in the table of borders
 
@@ -162,7 +163,6 @@ def _dropout(setup: Setup) -> Iterator[Row]:
         candidates = {
             "dropout": [posterior.mean],
             "TV, tuned": peers.tv_candidates(y, operator, sigma),
-            "DeepImagePrior": [peers.deep_image_prior_for(seconds, x.shape, y, physics)],
             "CurvPnP": [CurvPnP(setup.network("restoration"))(y, physics)],
         }
         best = {
@@ -177,7 +177,7 @@ _PERIODIC = f"{_BLIND} Periodic blur, CurvPnP() at its defaults."
 _ALIGNED = "PSNR in dB under the best shift, with no kernel or size given."
 _PHOTONS = "PSNR in dB, gaussian:1.5, open borders. Richardson-Lucy is stopped on the truth."
 _USRNET = ((0, "usrnet_2", 2), (2.55, "usrnet_2", 3), (7.65, "usrnet_2", 3), (0, "usrnet_4", 4))
-_PAPER_SR = ((8, "gaussian:0.7", 2), (16, "gaussian:0.7", 2), (4, "bicubic", 3), (8, "bicubic", 4))
+_PAPER_SR = ((8, "gaussian:0.7", 2), (16, "gaussian:0.7", 2))
 
 
 def _cases(summary: str, cases: Iterable[Case]) -> tuple[str, Callable[[Setup], Iterator[Row]]]:
@@ -198,6 +198,7 @@ TABLES = {
     "parameter-map": ("The paper's Fig. 5: PSNR in dB of its loop and PSNR rule, levin_1, noise 8.", _parameter_map),
     "convergence": ("The paper's Fig. 11: PSNR in dB by iteration, unclipped, levin_1, noise 8.", _convergence),
     "real-noise": ("Camera noise: PSNR in dB of denoise() at its defaults.", _real_noise),
+    "tradeoff": ("PSNR in dB at noise 25, and seconds at 512 px; the peers are tuned.", tradeoff),
     "blind-levin": (f"{_ALIGNED} Levin's captures.", blind.levin),
     "blind-shake": (f"{_ALIGNED} The middle 640 px, open borders, 1% noise.", blind.shaken),
     "blind-mild": (f"{_ALIGNED} The middle 384 px, open borders, JPEG at quality 92.", blind.mild),
@@ -212,5 +213,5 @@ TABLES = {
     "operators": (operators.SUMMARY, operators.operators),
     "volumes": (volumes.SUMMARY, volumes.volumes),
     "borders": ("PSNR in dB of deblur() on a 400 px view, a kernel's width in; levin_4, noise 7.65.", _borders),
-    "dropout": ("PSNR in dB, levin_1, valid blur, noise 3%. DeepImagePrior gets the same time.", _dropout),
+    "dropout": ("PSNR in dB, levin_1, valid blur, noise 3%.", _dropout),
 }

@@ -19,10 +19,6 @@ from .features import Work, features
 from .table import Row, Table, environment
 
 _ENOUGH_SECONDS = 2.0
-_METHOD = (
-    "Seconds are the median of the calls that fit in 2 s after a first, or the first if it took longer. MB is the peak "
-    "above what was in use before. Commands include starting Python. Peers have random weights and are as shipped."
-)
 
 
 def speed_table(
@@ -39,7 +35,7 @@ def speed_table(
     """Time every feature and its deepinv counterpart, in one run.
 
     :param sizes: such as ``"512"`` or ``"3000x4000"``.
-    :param rows: only the rows whose name contains this.
+    :param rows: only the rows whose name contains this, or any of its parts between ``|``.
     :param with_peers: ``False`` leaves them out, for sizes at which they would run out of memory.
     """
     device, table = torch.device(device), list[Row]()
@@ -47,22 +43,27 @@ def speed_table(
         peers: dict[int, tuple[float, float | None]] = {}
         with tempfile.TemporaryDirectory() as folder, torch.no_grad():
             chosen = [
-                f for f in features((batch, 3, *shape), engine, precision, device, Path(folder)) if rows in f.name
+                f
+                for f in features((batch, 3, *shape), engine, precision, device, Path(folder))
+                if any(part in f.name for part in rows.split("|"))
             ]
             for feature in tqdm(chosen, leave=False, disable=not progress):
                 seconds, memory = measure(feature.ours, device, _ENOUGH_SECONDS)
                 row: Row = {"feature": feature.name, "px": size, "s": f"{seconds:.3g}", "MB": _megabytes(memory)}
-                if with_peers and feature.peer is not None:
-                    if id(feature.peer) not in peers:
-                        peers[id(feature.peer)] = measure(feature.peer, device, _ENOUGH_SECONDS)
-                    theirs, their_memory = peers[id(feature.peer)]
-                    row |= {"peer": feature.peer_name, "its s": f"{theirs:.3g}", "its MB": _megabytes(their_memory)}
-                    row["times faster"] = f"{theirs / seconds:.1f}"
+                peer = feature.peer if with_peers else None
+                for kind, work in {"as shipped": peer.shipped, "tuned": peer.tuned}.items() if peer else ():
+                    if peer and work is not None:
+                        if id(work) not in peers:
+                            peers[id(work)] = measure(work, device, _ENOUGH_SECONDS)
+                        theirs, their_memory = peers[id(work)]
+                        row.setdefault("peer", peer.name)
+                        row.setdefault("its MB", _megabytes(their_memory))
+                        row[f"times faster, {kind}"] = f"{theirs / seconds:.1f}"
                 table.append(row)
     if not table:
         raise ValueError(f"No row of speed has {rows!r} in its name.")
     kind = str(precision or "float32").removeprefix("torch.")
-    return Table(table, f"Colour, batch {batch}, precision {kind}, engine {engine}. {_METHOD} {environment(device)}")
+    return Table(table, f"Colour, batch {batch}, precision {kind}, engine {engine}. {environment(device)}")
 
 
 def parse_size(size: str) -> tuple[int, int]:

@@ -60,7 +60,7 @@ class Spectrum:
         return self._unblurred - self._misfit(kernel)[0]
 
     def _misfit(self, kernel: Tensor) -> tuple[float, float]:
-        """The negative log-likelihood a frequency, under the best scene and noise, by Fisher scoring; and that scene's part."""
+        """The negative log-likelihood a frequency, under the best scene and noise, and that scene's part of it."""
         lags = torch.fft.irfft2(transfer(kernel.cpu(), self.shape).abs().square(), self.shape)
         shaped = self._scene * torch.fft.rfft2(lags * self._lags).real.relu().numpy()[self._chosen]
         weights, floor = np.zeros(_DIRECTIONS + 1), min(np.log(self._floor), self._highest_floor)
@@ -68,7 +68,7 @@ class Spectrum:
         prior = np.zeros((_DIRECTIONS + 2,) * 2)
         prior[:-2, :-2] = (np.eye(_DIRECTIONS) - 1 / _DIRECTIONS) / (_DIRECTIONS * _DIRECTION_SPREAD**2 * _WORTH)
         prior[-2, -2] = 1 / (_SLOPE_SPREAD**2 * _WORTH)
-        for _ in range(_STEPS + 1):
+        for _ in range(_STEPS + 1):  # Fisher scoring
             signal = shaped * np.exp(self._design @ weights)
             expected = signal + np.exp(floor)
             ratio, pull = self._power / expected, prior[:, :-1] @ weights

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..benchmark import TABLES, Setup, gpu_table, quality_table, speed_table
 from ..benchmark.gpu import FAILED
+from ..benchmark.tradeoff import plot_tradeoff
 from ..files.atomic import atomic
 from ..hardware import choose_device, parse_precision
 from ..training import ImageFiles
@@ -29,8 +30,9 @@ def run(arguments: Namespace) -> int:
             raise ValueError(f"There is no table {name!r}: choose from {', '.join([*_TIMINGS, *TABLES])}.")
         if name in TABLES and arguments.images is None:
             raise ValueError(f"The table {name} needs --images FOLDER.")
-        if target and target.exists() and not arguments.overwrite:
-            raise FileExistsError(f"{target} exists: pass --overwrite to replace it.")
+        for path in [target, *[target.with_suffix(".png")] * (name == "tradeoff")] if target else []:
+            if path.exists() and not arguments.overwrite:
+                raise FileExistsError(f"{path} exists: pass --overwrite to replace it.")
 
     shared: dict[str, Any] = {
         "precision": parse_precision(arguments.precision),
@@ -52,6 +54,8 @@ def run(arguments: Namespace) -> int:
         if target:
             with atomic(target) as draft:
                 draft.write_text(table.markdown(), "utf-8")
+            if name == "tradeoff":
+                plot_tradeoff(table, target.with_suffix(".png"))
         for line in [] if arguments.quiet else [*table.markdown().splitlines(), ""]:
             say(line)
         if any(row.get("check") == FAILED for row in table.rows):
