@@ -5,7 +5,7 @@ deepinv's tiling cannot keep tiles on a U-Net's sampling grid, nor cut a noise m
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor
 
 Index = tuple[slice, ...]
 ALL: Index = (slice(None),) * 4
+LARGE = 1_400_000  #: Pixels from which a picture is read on a sample, and solved in windows.
 Spans = tuple[slice, slice, slice]
 
 
@@ -29,18 +30,21 @@ class Window(NamedTuple):
         return cls(*((slice(None), slice(None), *spans) for spans in zip(*axes, strict=True)))
 
 
-def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1) -> list[Window]:
+def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1, rim: int = 0) -> list[Window]:
     """Cover an image with near-equal cores of at most ``tile`` a side, each with ``halo`` pixels of context.
 
     :param halo: or one value for each of the last axes, which may be three.
     :param align: every core starts on a multiple of it.
+    :param rim: give this many pixels along each border cores of their own.
     """
 
     def spans(length: int, halo: int) -> list[Spans]:
-        step = align * math.ceil(length / math.ceil(length / tile) / align)
+        edge = rim if length > 4 * rim else 0
+        inner = length - 2 * edge
+        step = align * math.ceil(inner / math.ceil(inner / tile) / align)
         found = []
-        for start in range(0, length, step):
-            stop, first = min(start + step, length), max(0, start - halo)
+        for start, stop in pairwise(sorted({0, *range(edge, length - edge, step), length - edge, length})):
+            first = max(0, start - halo)
             found.append(
                 (slice(first, min(stop + halo, length)), slice(start - first, stop - first), slice(start, stop))
             )
@@ -60,8 +64,8 @@ def sample_patches(x: Tensor, side: int = 128, across: int = 4) -> Tensor:
 
 
 def overview(x: Tensor, planes: int = 8) -> Tensor:
-    """Pictures as they are; and of each volume, patches of evenly spread planes, one below the other."""
+    """Enough to read the noise in: patches of a large picture, or of a volume's planes one below the other."""
     if x.ndim == 4:
-        return x
+        return sample_patches(x, side=256) if x.shape[2:].numel() > LARGE else x
     step = math.ceil(x.shape[2] / planes)
     return sample_patches(x[:, :, step // 2 :: step], across=2).flatten(2, 3)

@@ -108,6 +108,15 @@ def test_a_data_step_in_windows_equals_the_whole(monkeypatch, factor):
     assert psnr(step(v, alpha, 0), whole) > 55
 
 
+def test_a_start_in_windows_restores_as_well_as_the_whole(monkeypatch):
+    x, physics = sample(170)[:, :1], Blur(shake())
+    y, model = noisy(physics.A(x), 3), CurvPnP(max_iter=3)
+    whole = psnr(model(y, physics)[..., 4:-4, 4:-4], x[..., 4:-4, 4:-4])
+    for name, value in {"_LARGEST_WHOLE": 0, "_WINDOW": 60, "_CONTEXT": 24}.items():
+        monkeypatch.setattr(windowed, name, value)
+    assert psnr(model(y, physics)[..., 4:-4, 4:-4], x[..., 4:-4, 4:-4]) > whole - 0.15  # in tiny windows
+
+
 def test_super_resolution_takes_five_calls_at_most(restoration):
     x, physics = sample(48), dinv.physics.Downsampling((3, 48, 48), bicubic_kernel(3), 3)
     y = noisy(physics.A(x), 5)

@@ -37,13 +37,15 @@ def _iterate(operator: Operator, preconditioner: Operator, b: Tensor, steps: int
     x, residual, direction = torch.zeros_like(b), b, preconditioner(b)
     energy = dot(residual, direction)
     enough = (max(tol, torch.finfo(b.dtype).eps) ** 2 * energy).clamp_min(torch.finfo(b.dtype).tiny)
-    for _ in range(steps):
+    for left in reversed(range(steps)):
         active = energy > enough
         if tol and not active.any():
             break
         image = operator(direction)
         length = torch.where(active, energy / dot(direction, image), 0)
         x.addcmul_(length, direction)
+        if not left:
+            break
         residual = torch.addcmul(residual, length, image, value=-1)
         preconditioned = preconditioner(residual)
         energy, previous = dot(residual, preconditioned), energy

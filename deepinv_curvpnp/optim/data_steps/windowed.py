@@ -6,10 +6,10 @@ from collections.abc import Callable
 from torch import Tensor
 
 from ...physics.convolution import Convolution
-from ...tiling import ALL, Index
+from ...tiling import ALL, LARGE, Index
 
-_LARGEST_WHOLE = 2048**2  # pixels of x
-_WINDOW, _CONTEXT = 1024, 96
+_LARGEST_WHOLE = LARGE  # pixels of x
+_WINDOW, _CONTEXT = 512, 48  # at least: small enough for a window's spectra to stay in cache
 _LARGEST_VOLUME, _BLOCK, _BLOCK_CONTEXT = 256**3, 256, 12  # the same in voxels, where context costs far more
 
 
@@ -19,18 +19,23 @@ class Windowed:
     def __init__(self, whole: Convolution) -> None:
         self.whole, self._parts = whole, dict[tuple[int, ...], Convolution]()
 
-    def solve(self, function: Callable[[Convolution, Index, Index], Tensor]) -> Tensor:
-        """Join ``function(operator, index into y, index into x)`` over the windows."""
+    def solve(self, function: Callable[[Convolution, Index, Index], Tensor], rim: bool = False) -> Tensor:
+        """Join ``function(operator, index into y, index into x)`` over the windows.
+
+        :param rim: make the windows along the borders narrow, for a function that costs more there.
+        """
         whole, x = self.whole, None
         size = whole.kernel.shape[2:]
         largest, tile, halos = (
-            (_LARGEST_WHOLE, _WINDOW, [_CONTEXT + 2 * max(size)] * 2)
+            (_LARGEST_WHOLE, max(_WINDOW, 6 * max(size)), [_CONTEXT + max(size)] * 2)
             if len(size) == 2
             else (_LARGEST_VOLUME, _BLOCK, [_BLOCK_CONTEXT + taps // 4 for taps in size])
         )
         if whole.padding != "valid" or math.prod(whole.shape) <= largest:
             return function(whole, ALL, ALL)
-        for seen_by, (outer, inner, core) in whole.windows(tile, halos):
+        for seen_by, (outer, inner, core) in whole.windows(
+            tile // (1 + rim), [halo // (1 + rim) for halo in halos], rim * halos[0]
+        ):
             shape = tuple(span.stop - span.start for span in outer[2:])
             if shape not in self._parts:
                 self._parts[shape] = Convolution(whole.kernel, shape, whole.factor, "valid")
