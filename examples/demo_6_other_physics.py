@@ -2,7 +2,7 @@
 Other physics, other solvers
 ============================
 
-CurvPnP takes any linear physics. A measurement with holes shows no noise level, so there it must be given.
+CurvPnP takes any linear physics, and finds the noise level itself.
 """
 
 import deepinv as dinv
@@ -22,7 +22,7 @@ for name, physics in {
     "most pixels missing": dinv.physics.Inpainting((3, 128, 128), mask=0.4, noise_model=noise),
 }.items():
     y = physics(x)
-    result = CurvPnP(sigma=sigma)(y, physics)
+    result = CurvPnP()(y, physics)
     images |= {name: y, f"{psnr(result, x).item():.1f} dB": result}
 dinv.utils.plot(images, rescale_mode="clip", figsize=(12, 3.4))
 

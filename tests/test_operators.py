@@ -8,6 +8,7 @@ from deepinv.physics import GaussianNoise
 from deepinv.tests.test_physics import NONLINEAR_OPERATORS, OPERATORS, find_nonlinear_operator, find_operator
 
 from deepinv_curvpnp import BlindHQS, CurvPnP
+from deepinv_curvpnp.benchmark import Setup, quality_table
 from deepinv_curvpnp.models import Networks
 from deepinv_curvpnp.noise.any_operator import estimate_levels
 from deepinv_curvpnp.optim.data_steps.mask import MaskStep
@@ -112,6 +113,12 @@ def test_gradients_pass_through_any_operator(tiny):
     x, physics, model = sample(32)[:, :1], tomography(0.02), CurvPnP(tiny, max_iter=2, unfold=True)
     (model(physics(x), physics) - x).square().mean().backward()
     assert model.params_algo["lambda"][0].grad.abs() > 0 and tiny.denoiser.head.weight.grad.isfinite().all()
+
+
+def test_the_table_by_operator():
+    images = dinv.datasets.TensorDataset(x=sample(32), use_dict_output=True)
+    (row,) = quality_table("operators", Setup(images, "sample", rows="varying blur, noise 0.01")).rows
+    assert row["blind"] > max(row["restoration"], row["gaussian"]) - 0.5
 
 
 def test_black_and_flat_scenes_and_an_empty_mask(tiny):

@@ -1,6 +1,7 @@
 """The table by operator: the blind default, beside each network told the level."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 
 import deepinv as dinv
@@ -18,7 +19,8 @@ from .table import Row
 
 SUMMARY = (
     "PSNR in dB on 128 px views. Blind is CurvPnP(); the other columns are told the level. DPIR is deepinv's, on the "
-    "gaussian weights. The last column is the CPU time of finding the level, over that of the told default."
+    "gaussian weights, whose start leaves a mask's holes black. "
+    "The last column is the CPU time of finding the level, over that of the told default."
 )
 _VIEW, _LEVELS = 128, (0.01, 0.05)
 _Problem = tuple[Tensor, dinv.physics.LinearPhysics]
@@ -73,7 +75,8 @@ def operators(setup: Setup) -> Iterator[Row]:
         results = {"blind": default(y, physics), "told": told}
         results |= {"restoration": CurvPnP(restoration, sigma=sigma)(y, physics)}
         results |= {"gaussian": CurvPnP(gaussian, sigma=sigma)(y, physics)}
-        results |= {"DPIR": dinv.optim.DPIR(sigma, gaussian)(y, physics)}
+        with warnings.catch_warnings(action="ignore"):  # of gradients through a stack, which are not taken
+            results |= {"DPIR": dinv.optim.DPIR(sigma, gaussian)(y, physics)}
         scores = {name: -10 * (result - x).square().mean().log10().item() for name, result in results.items()}
         return scores | {
             "level found / true": found / sigma,

@@ -1,11 +1,12 @@
 """Deblurring and enlarging one picture whose scene goes on past its borders."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
 
-from ..models import Networks
+from ..models import CUNet, Networks
 from ..noise.correlation import estimate_correlation
 from ..noise.model import Camera
 from ..optim import CurvPnP, DataStep, DropoutDeconvolution
@@ -30,7 +31,10 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
     else:
         step = PreDenoisedStep.of_photons(y, photons.stronger(strength), networks, _for_clean(problem, operator))
     denoiser = networks.denoiser("restoration", y.device)
-    model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
+    if not step.familiar and isinstance(denoiser, CUNet):  # left unnamed, it takes turns with the gaussian network
+        model = CurvPnP(networks=replace(networks, restoration=denoiser), show_progress_bar=networks.show_progress_bar)
+    else:
+        model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
     x, sigma, _, iterations = model.solve(y, physics, data_step=step)
     return Result(operator.frame(x), sigma.item(), int(iterations), camera=photons and Camera.of(photons))
 

@@ -25,6 +25,7 @@ _CHANCE = 3.0  # standard errors that are added to a bound
 # Where no band is free of the scene, as under a mask, the fit may find no noise at all. It is held above this share
 # of the bound: the loop loses little to a level that is three times too low, since it reads each iterate too.
 _LEAST_SHARE = 1 / 3
+_CLEAR = 0.8  # a part of a stack whose fit is this near its bound shows the noise by itself, and saves a joint fit
 _RIDGES = np.logspace(-8, 2, 251)[:, None]  # the ratios of noise to scene that are tried
 
 
@@ -41,15 +42,15 @@ def estimate_levels(operator: LinearOperator) -> Tensor:
 
     The parts of a stack share one level, unless a part's own samples rule that out.
     """
-    level = _level_and_bound(operator)[0][:, None]
     if not isinstance(operator.physics, dinv.physics.StackedLinearPhysics):
-        return level.expand(-1, len(operator.sizes))
-    columns = []
-    for physics, y in zip(operator.physics.physics_list, operator.measurement, strict=True):
-        part = LinearOperator(physics, y)
-        least, most = _level_and_bound(part)
-        columns.append(level.clamp(least[:, None], most[:, None]).expand(-1, len(part.sizes)))
-    return torch.cat(columns, 1)
+        return _level_and_bound(operator)[0][:, None].expand(-1, len(operator.sizes))
+    parts = [LinearOperator(*pair) for pair in zip(operator.physics.physics_list, operator.measurement, strict=True)]
+    least, most = torch.stack([_level_and_bound(part) for part in parts for _ in part.sizes], 2)
+    clearness, clearest = (least / most).nan_to_num().max(1, keepdim=True)
+    shared = least.gather(1, clearest)
+    if (clearness < _CLEAR).any():
+        shared = torch.where(clearness < _CLEAR, _level_and_bound(operator)[0][:, None], shared)
+    return shared.clamp(least, most)
 
 
 def _level_and_bound(operator: LinearOperator) -> Tensor:

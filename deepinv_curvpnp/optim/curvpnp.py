@@ -43,8 +43,8 @@ class CurvPnP(dinv.optim.BaseOptim):
     ``sigma_k``.
 
     :param denoiser: any deepinv denoiser, or the name or path of C-UNet weights. By default the ``restoration`` one of
-        ``networks``; on any operator but those it was trained on (blur, downsampling, masks and denoising), it
-        takes turns with the ``gaussian`` one in the annealed schedule.
+        ``networks``; on any operator but those it was trained on (blur, downsampling, masks and denoising of
+        pictures), it takes turns with the ``gaussian`` one in the annealed schedule.
     :param schedule: ``"learned"``, the default for weights trained in the loop; ``"annealed"``, the default for any
         other denoiser; or ``"paper"``.
     :param max_iter: the most iterations: by default 6 for the learned schedule (5 to super-resolve),

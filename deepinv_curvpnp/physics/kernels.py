@@ -110,9 +110,9 @@ def check_fits(kernel: Tensor, shape: Sequence[int]) -> None:
 
 
 def cut_to_fit(kernel: Tensor, shape: Sequence[int]) -> Tensor:
-    """A volume's kernel without the parts that reach beyond this shape, as a widefield microscope's does."""
-    for axis, room in zip((2, 3, 4), shape[-3:], strict=True):
-        if kernel.shape[axis] > room:
+    """A volume's kernel without the taps that are too far out to join two voxels of this shape."""
+    for axis, side in zip((2, 3, 4), shape[-3:], strict=True):
+        if kernel.shape[axis] > (room := 2 * side - 1):
             kernel = kernel.narrow(axis, kernel.shape[axis] // 2 - room // 2, room)
     check_kernel(kernel)
     return normalised(kernel)

@@ -16,7 +16,6 @@ class DataStep(ABC):
     """
 
     factor = 1  #: By how much ``x`` is finer than ``y``.
-    familiar = True  #: Whether the problem is of a kind that the ``restoration`` weights were trained on.
     amplification = 2.0  #: About the factor by which the step raises ``sigma``, which is where annealing ends.
 
     def __init__(self, y: Tensor, sigma: Tensor) -> None:
@@ -29,6 +28,11 @@ class DataStep(ABC):
     @abstractmethod
     def __call__(self, v: Tensor, alpha: Tensor, k: int) -> Tensor:
         """The minimiser, at iteration ``k``."""
+
+    @property
+    def familiar(self) -> bool:
+        """Whether the problem is of a kind that the ``restoration`` weights were trained on, which no volume is."""
+        return self.y.ndim == 4
 
     @property
     def level(self) -> Tensor:

@@ -4,6 +4,7 @@ import deepinv as dinv
 import torch
 from torch import Tensor
 
+from ...noise.level import STRONGEST_SIGMA
 from ...noise.scene import smooth_estimate
 from ...physics.cg import conjugate_gradient
 from ...physics.linear import LinearOperator, each_image
@@ -22,7 +23,7 @@ class LinearStep(DataStep):
     :param levels: the noise in each part of the measurement, in its own units, of shape (B, 1 or parts).
     """
 
-    familiar, amplification = False, 1.0
+    amplification = 1.0
 
     def __init__(self, operator: LinearOperator, levels: Tensor) -> None:
         self._level = (operator.each_sample(levels).square() * operator.seen).sum(1).div(operator.seen.sum(1)).sqrt()
@@ -32,8 +33,14 @@ class LinearStep(DataStep):
         self.operator, sigma = operator, levels.amax(1)
         self._start = smooth_estimate(operator, sigma)
         peak = each_image(self._start.abs().flatten(1).amax(1), self._start)
-        self._unit = torch.where((peak > 0) & (peak != peak.clamp(*_USUAL_PEAKS)), peak, 1)
+        unit = torch.where((peak > 0) & (peak != peak.clamp(*_USUAL_PEAKS)), peak, 1)
+        # Noise that is stronger than the networks have learned is shrunk, along with the image.
+        self._unit = unit.maximum(each_image(sigma / operator.gain, peak) / STRONGEST_SIGMA)
         super().__init__(self._start, sigma / operator.gain / self._unit.flatten())
+
+    @property
+    def familiar(self) -> bool:
+        return False
 
     @property
     def level(self) -> Tensor:

@@ -22,6 +22,8 @@ _SETTLED, _LOOK_EVERY = 0.02, 5  # a step ends when no root moves by more; stars
 _FIRST_ERROR = 0.4  # of the schedule's, since a square root halves relative errors
 _NOISE_GROWTH = 2.0  # how far noise alone raises the preview's peak
 _WEIGHT = 2.8  # on alpha: 2 matches the loss of even noise, and a little more keeps smooth scenes free of texture
+# A volume's kernel passes less and reaches further, so longer or bolder steps blow up what is barely seen.
+_VOLUME_STEPS, _VOLUME_WEIGHT = 30, 4.0
 _ROOM = 0.8  # of [0, 1] for that preview, since the result is brighter still
 _LEAST_ROOT = 0.3  # half that of no light
 _UNFAMILIARITY = 1.9  # at 1, the loop's network draws texture into smooth cells and rings around stars
@@ -88,6 +90,9 @@ class PoissonStep(DataStep):
         saturated: Tensor | None = None,
     ) -> None:
         self.y, self.photons, self.operator, self.missing, self.saturated = y, photons, operator, missing, saturated
+        self._steps, self._weight = _STEPS, _WEIGHT
+        if isinstance(operator, Convolution) and y.ndim == 5:
+            self._steps, self._weight, self.amplification = _VOLUME_STEPS, _VOLUME_WEIGHT, 1.0
         if isinstance(operator, Convolution):
             self._windows, self._noise = Windowed(operator), MarginNoise()
             self._gain = total(operator.kernel.detach())
@@ -116,6 +121,10 @@ class PoissonStep(DataStep):
         super().__init__(y, self.scale.sigma)
 
     @property
+    def familiar(self) -> bool:
+        return self._first.ndim == 4
+
+    @property
     def level(self) -> Tensor:
         return self.photons.level(self.y)
 
@@ -133,11 +142,11 @@ class PoissonStep(DataStep):
         root = self._root(v)
 
         def solve(part: _Counts, at: Index) -> Tensor:
-            x = self.scale.enter(part.minimise(root[at], _WEIGHT * alpha, _STEPS))
+            x = self.scale.enter(part.minimise(root[at], self._weight * alpha, self._steps))
             if not isinstance(part.operator, Convolution) or part.operator.padding != "valid":
                 return x
             return x + self._noise(
-                part.operator, part.seen, self.sigma, None, _WEIGHT / 2 * alpha.clamp_min(_REACHED), k, x.shape[1]
+                part.operator, part.seen, self.sigma, None, self._weight / 2 * alpha.clamp_min(_REACHED), k, x.shape[1]
             )
 
         return self._solve(solve)
