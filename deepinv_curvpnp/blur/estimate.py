@@ -28,10 +28,10 @@ _MOSTLY_SHARP = 0.2  # free taps with this much in one are a sharp subject and a
 _NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
 #: A family needs less support than free taps, which also fit the scene's own spectrum. A Gaussian rings least.
 _ADVANTAGE = {"gaussian": 1.15, "disk": 1.1, "motion": 1.1}
-_SUBJECT, _SUBJECT_SUPPORT = 64, -0.06  # the side of a sharp subject, and how plainly it must contradict the kernel
+_SUBJECT, _SUBJECT_SUPPORT = 64, -0.1  # the side of a sharp subject, and how plainly it must contradict the kernel
 _LEAST_SIGMA = 1.5 / 255
 _ANNEALING = (3, 2.3, 1.7, 1.3, 1, 1)  # factors on the noise level in the rounds with the fast denoiser
-_CAREFUL_ROUNDS, _CAREFUL_SIDE = 6, 35  # with the full one after those, which gains nothing on larger kernels
+_CAREFUL_ROUNDS, _CAREFUL_SIDE = 10, 35  # with the full one after those, which gains nothing on larger kernels
 #: The noise level that stands for a free-form kernel's error, from barely believed to well supported.
 _SUPPORTS, _DOUBTS = (0.1, 0.3), (5 / 255, 2 / 255)
 
@@ -102,11 +102,11 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
         return Estimate(none, "unexplained" if max(free_support, spectrum.oddness) > _ODD else "sharp")
     level = networks.get("photo", none.device).estimate_noise(crop(canvas.y, canvas.size)[None, None]).item()
     sigma = max(least_sigma, level)
+    if found.name == "free-form":  # a draft is wider than the blur, so it is refined before it is judged
+        found = found._replace(kernel=_refined(canvas, draft, networks, sigma, most, bar))
     if moments(found.kernel)[0] < _NARROWEST or _has_sharp_subject(views, found.kernel, sigma):
         return Estimate(none, "sharp")
-    if found.name != "free-form":
-        return found
-    return found._replace(kernel=_refined(canvas, draft, networks, sigma, most, bar))
+    return found
 
 
 def _has_sharp_subject(views: Views, kernel: Tensor, sigma: float) -> bool:
