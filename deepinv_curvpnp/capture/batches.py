@@ -19,7 +19,7 @@ from .missing import filled_in, without_nodata, without_outliers
 from .options import Options
 from .problem import Problem, Result, Solver, Stage, solve_through
 from .report import Report, report_on
-from .units import Span, on_unit_scale
+from .units import Span, exact_type, on_unit_scale
 from .volumes import on_planes
 
 
@@ -65,6 +65,8 @@ def restore_each(
         return replace(results[0], x=results[0].x if len(results) == 1 else torch.cat([r.x for r in results], 1))
 
     out = y.new_empty(*y.shape[:-2], y.shape[-2] * factor, y.shape[-1] * factor)
+    if not y.is_floating_point() and exact_type(y.dtype) == torch.float64:
+        y = y.cpu()  # only float64 holds such integers, and not every device has it
     for index, (sigma, camera) in enumerate(_given_noise(y, options, maps and y.ndim == 4)):
         blur = None if kernel is None else kernel[index % len(kernel)][None]
         problem = Problem(y[index : index + 1], blur, factor, sigma, camera)
