@@ -22,13 +22,13 @@ def loop():
 
 
 def draw(kind, channels=3):
-    return KINDS[kind][1](torch.cat(sample(48, 96)[:, :channels].split(48, -1)))
+    return KINDS[kind][1](torch.cat(sample(48, 96)[:, torch.arange(channels) % 3].split(48, -1)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_task_starts_near_its_target_and_trains_every_weight_with_no_other_network(monkeypatch, loop, kind):
     monkeypatch.setattr("deepinv_curvpnp.models.Networks.get", None)
-    assert draw(kind, channels=1).target.isfinite().all()
+    assert all(draw(kind, channels).target.isfinite().all() for channels in (1, 4))
     task = draw(kind)
     target, start = task.target, task.step.start()
     assert psnr(task.view(start), target) > 14 and target.max() < 1.01

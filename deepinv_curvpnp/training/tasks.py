@@ -69,7 +69,7 @@ def _periodic(x: Tensor) -> Task:
 
 def _masked(x: Tensor) -> Task:
     holes = (torch.rand_like(x[:, :1]) < uniform(x, 0.3, 0.9)).expand_as(x).to(x)
-    bayer = dinv.physics.Demosaicing((3, *x.shape[-2:]), device=x.device).mask[:, : x.shape[1]]
+    bayer = dinv.physics.Demosaicing((3, *x.shape[-2:]), device=x.device).mask[:, torch.arange(x.shape[1]) % 3]
     mask, level = torch.where(is_grey(x), holes, sometimes(0.5, bayer, holes)), _level(x)
     physics = dinv.physics.Inpainting(x.shape[1:], mask, device=x.device)
     return Task(x, _step(mask * _in_a_file(x, level), physics, _as_read(level)))
@@ -90,7 +90,8 @@ def _photograph(x: Tensor, estimated: bool = False) -> Task:
     if estimated:
         operator = Convolution(as_estimated(operator.kernel), operator.shape, padding="valid")
         doubt = rms(operator.forward(x).clamp(0, 1) - clean).flatten()
-    y = CameraNoise()(clean)
+    pictures = clean if x.shape[1] == 3 else clean.flatten(0, 1)[:, None]  # a camera has three channels, or one
+    y = CameraNoise()(pictures).reshape(clean.shape)
     noise, deblurring = _described(y - clean), operator.factor == 1
     sigma = _as_read(noise.effective.maximum(doubt) if deblurring else noise.level)
     saturated = with_saturation(Problem(y))[0].saturated

@@ -83,7 +83,7 @@ class RecipeTrainer(dinv.Trainer):
             return self.degrade(x if self.recipe.soft is None else augment(x, self.recipe.soft))
 
     def step(self, *args: Any, **kwargs: Any) -> None:
-        """One update, dropped if its gradient is not finite. It reads no value, so a GPU never waits for the host."""
+        """One update, dropped if its gradient is not finite. No loss is read, so a GPU need not wait for the host."""
         x, y, physics = self.get_samples(self.current_train_iterators, 0)
         self.optimizer.zero_grad()
         with self.get_autocast_context():
