@@ -17,6 +17,7 @@ from .setup import Setup
 from .table import Row
 
 _KERNEL, _VIEW, _PEAKS = "gaussian:1.5", 256, (20, 200, 1000)
+_SMALL_VIEW = 108
 _POINTS, _SPACING = 36, 24  # beads or stars, one in each cell of a grid
 
 
@@ -55,6 +56,13 @@ def photon_points(setup: Setup) -> Iterator[Row]:
             yield {"scene": name} | figures | {"worst light error, %": 100 * (ours / true - 1).abs().max().item()}
 
 
+def photon_dropout(setup: Setup) -> Iterator[Row]:
+    """The dropout method beside the others, on small views, since it is slow."""
+    for name, x in setup.image_rows():
+        figures = _deblurred(setup, _PEAKS[1] * _view(x, _SMALL_VIEW), dropout=True)[0]
+        yield {setup.name: name} | {key: figure for key, figure in figures.items() if key != "gain"}
+
+
 def photon_physics(setup: Setup) -> Iterator[Row]:
     """deepinv's photon noise against even noise of the same power, and enlarging against denoising then bicubic."""
     model, blur = CurvPnP(setup.network("restoration")), Blur(named_kernel(_KERNEL), "circular", device=setup.device)
@@ -80,13 +88,13 @@ def photon_physics(setup: Setup) -> Iterator[Row]:
             yield {setup.name: name} | setup.average(measure(noise, _view(x)) for x in setup.each(setup.images))
 
 
-def _view(x: Tensor) -> Tensor:
-    top, left = (max(0, side - _VIEW) // 2 for side in x.shape[-2:])
-    view = luma(x)[..., top : top + _VIEW, left : left + _VIEW]
+def _view(x: Tensor, side: int = _VIEW) -> Tensor:
+    top, left = (max(0, length - side) // 2 for length in x.shape[-2:])
+    view = luma(x)[..., top : top + side, left : left + side]
     return view[..., : view.shape[-2] // 2 * 2, : view.shape[-1] // 2 * 2] / view.max()
 
 
-def _deblurred(setup: Setup, scene: Tensor) -> tuple[dict[str, float], Tensor, Tensor]:
+def _deblurred(setup: Setup, scene: Tensor, dropout: bool = False) -> tuple[dict[str, float], Tensor, Tensor]:
     """The scores, our result and the truth, for a scene in photons."""
     torch.manual_seed(0)
     kernel = named_kernel(_KERNEL).to(scene)
@@ -94,6 +102,8 @@ def _deblurred(setup: Setup, scene: Tensor) -> tuple[dict[str, float], Tensor, T
     x, y = camera.frame(scene), torch.poisson(camera.forward(scene).relu())
     ours = deblur(y, kernel, value_range="auto", **setup.hardware)
     results = {"input": y, "Richardson-Lucy": peers.best_richardson_lucy(y, camera, x), "deblur": ours}
+    if dropout:
+        results["dropout"] = deblur(y, kernel, method="dropout", value_range="auto", **setup.hardware)
     figures = {name: _psnr(result, x, x.max().item()) for name, result in results.items()}
     return figures | {"gain": figures["deblur"] - figures["Richardson-Lucy"]}, ours, x
 

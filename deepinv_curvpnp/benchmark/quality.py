@@ -209,6 +209,7 @@ TABLES = {
         f"{_PHOTONS} 3,000 to 30,000 photons each on a ground of 20; the images are not used.",
         photons.photon_points,
     ),
+    "photon-dropout": (f"{_PHOTONS} 108 px views at 200 photons.", photons.photon_dropout),
     "photon-physics": ("PSNR in dB on 256 px views in grey: periodic gaussian:1.5, and x2.", photons.photon_physics),
     "operators": (operators.SUMMARY, operators.operators),
     "volumes": (volumes.SUMMARY, volumes.volumes),
