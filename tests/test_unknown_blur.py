@@ -62,6 +62,13 @@ def test_mild_blur_is_fitted_in_a_jpeg(family, size, tolerance):
         assert kind == family and float(fitted) == pytest.approx(size, rel=tolerance)
 
 
+def test_a_shake_that_rests_at_one_end_is_not_taken_for_sharp():
+    kernel = named_kernel("motion:13,20").clone()
+    kernel[..., : kernel.shape[-1] // 2 - 3] *= 5
+    y, x = captured(kernel / kernel.sum(), side=256, level=3)
+    assert aligned_psnr(deblur(y, fast=True), x, 10) > aligned_psnr(y, x, 10) + 3
+
+
 def test_a_straight_motion_is_fitted():
     length, angle = found(captured(named_kernel("motion:11,30"))[0], family="motion").blur[7:].split(",")
     assert (float(length), float(angle)) == pytest.approx((11, 30), rel=0.08)

@@ -23,12 +23,14 @@ _LARGEST, _SMALLEST_PICTURE = 101, 48  # pixels a side: of a kernel on the grid 
 _PART, _PREVIEW = 1536, 800_000  # of a large picture: the side that is searched, and the pixels that size up its blur
 #: The support from which a kernel is believed. Sharp photographs give up to 0.03 for a family, and 0.08 for free taps.
 _FITTED_SUPPORT, _FREE_SUPPORT = 0.05, 0.095
+_FREE_REACH = 12  # pixels of standard deviation. Shorter taps fit less of a scene's own spectrum, and need less support
 _ODD = 0.06  # a picture whose spectrum is odder, or supports a kernel more, is blurred even if no kernel is believed
 _MOSTLY_SHARP = 0.2  # free taps with this much in one are a sharp subject and a soft ground, mixed
 _NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
 #: A family needs less support than free taps, which also fit the scene's own spectrum. A Gaussian rings least.
 _ADVANTAGE = {"gaussian": 1.15, "disk": 1.1, "motion": 1.1}
-_SUBJECT, _SUBJECT_SUPPORT = 64, -0.1  # the side of a sharp subject, and how plainly it must contradict the kernel
+#: The side of a sharp subject, and its support for a kernel: -0.4 or less, where that of a blurred part is above -0.1.
+_SUBJECT, _SUBJECT_SUPPORT = 64, -0.2
 _LEAST_SIGMA = 1.5 / 255
 _ANNEALING = (3, 2.3, 1.7, 1.3, 1, 1)  # factors on the noise level in the rounds with the fast denoiser
 _CAREFUL_ROUNDS, _CAREFUL_SIDE = 10, 35  # with the full one after those, which gains nothing on larger kernels
@@ -96,7 +98,7 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
 
     if supports[name] > max(free_support, _FITTED_SUPPORT):
         found = Estimate(kernel_of(name).to(none), name)
-    elif free_support > _FREE_SUPPORT and draft.max() < _MOSTLY_SHARP:
+    elif draft.max() < _MOSTLY_SHARP and free_support > _FREE_SUPPORT * min(1, moments(draft)[0] / _FREE_REACH):
         found = Estimate(draft, "free-form", float(np.interp(free_support, _SUPPORTS, _DOUBTS)))
     else:
         return Estimate(none, "unexplained" if max(free_support, spectrum.oddness) > _ODD else "sharp")
