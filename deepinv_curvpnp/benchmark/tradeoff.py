@@ -51,7 +51,7 @@ def plot_tradeoff(table: Table, path: Path) -> None:
         point, ours = (float(row["seconds"]), float(row["PSNR"])), row["source"] == "measured"
         axes.plot(*point, "o" if ours else "s", color="C0" if ours else "grey")
         axes.annotate(str(row["method"]), point, (0, 7), textcoords="offset points", ha="center")
-    axes.margins(0.12)
+    axes.margins(0.2)
     axes.set(xscale="log", xlabel=f"seconds at {_SIDE} px", ylabel="PSNR (dB) at noise 25")
     axes.set_title("Blue: ours, level unknown. Grey: published, level given", fontsize="medium")
     with atomic(path) as draft:
