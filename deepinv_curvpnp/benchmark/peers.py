@@ -25,7 +25,7 @@ class Tuned(torch.nn.Module):
     def __init__(self, network: torch.nn.Module, precision: Precision) -> None:
         super().__init__()
         self.dtype = reduced_dtype(precision, next(network.parameters()).device)
-        self.network = deepcopy(network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = deepcopy(network).to(memory_format=torch.channels_last)
 
     def forward(self, x: Tensor, sigma: float | Tensor) -> Tensor:
         """Denoise ``x``."""
