@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from deepinv_curvpnp import CurvPnP, deblur, denoise, upscale
 from deepinv_curvpnp.capture.colour import linear_to_srgb, srgb_to_linear
 from deepinv_curvpnp.capture.units import find_range
+from deepinv_curvpnp.models.ranges import Range
 from deepinv_curvpnp.physics import Blur, Downsampling, named_kernel
 
 from .helpers import noisy, psnr, sample, shake
@@ -194,6 +195,15 @@ def test_blown_highlights_do_not_ring():
     y, x = y.clamp(0, 1), x.clamp(0, 1)
     unaware = CurvPnP()(y, Blur(shake()))[..., 4:-4, 4:-4]
     assert psnr(deblur(y, shake()).clamp(0, 1), x) > psnr(unaware.clamp(0, 1), x) + 5
+
+
+def test_ringing_beside_a_lamp_does_not_rescale_a_photograph(monkeypatch):
+    scene, scales, enter = sample(64) * 0.3, [], Range.enter
+    scene[..., 2:14, 20:44] = 8
+    y = captured(scene, named_kernel("motion:13,30"))[0].clamp(0, 1)
+    monkeypatch.setattr(Range, "enter", lambda span, x: scales.append(span.scale.item()) or enter(span, x))
+    deblur((255 * y).round().byte(), "motion:13,30")
+    assert set(scales) == {1.0}
 
 
 def test_linear_light():

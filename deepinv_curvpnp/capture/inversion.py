@@ -1,12 +1,14 @@
 """Deblurring and enlarging one picture whose scene goes on past its borders."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
 
 from ..models import CUNet, Networks
+from ..models.fast import FastDenoiser
 from ..noise.correlation import estimate_correlation
 from ..noise.model import Camera
 from ..optim import CurvPnP, DataStep, DropoutDeconvolution
@@ -18,6 +20,7 @@ from .denoising import by_denoiser
 from .problem import Problem, Result
 
 _STRONG = 14 / 255  # from this level, enlarging is better after denoising than along with it
+_DARKEST = -0.1  # a picture on [0, 1] stays above it, with what pre-denoising adds
 
 
 def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
@@ -31,6 +34,11 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
     else:
         step = PreDenoisedStep.of_photons(y, photons.stronger(strength), networks, _for_clean(problem, operator))
     denoiser = networks.denoiser("restoration", y.device)
+    if photons is None and problem.ceiling is None and y.min() > _DARKEST:
+        # An iterate rings far outside [0, 1] beside a lamp. Shrunk to fit that, it would be denoised too little.
+        network = copy(networks.get("restoration", y.device))
+        network.fits_range = False
+        denoiser = FastDenoiser(network) if networks.fast else network
     if not step.familiar and isinstance(denoiser, CUNet):  # left unnamed, it takes turns with the gaussian network
         model = CurvPnP(networks=replace(networks, restoration=denoiser), show_progress_bar=networks.show_progress_bar)
     else:

@@ -18,6 +18,7 @@ from . import engines
 from .engines import Engine
 from .levels import FlatRegions
 from .padding import cut_to, pad_to_multiple
+from .ranges import Range
 from .unet import SIZES, STRIDE, Layout, UNet
 from .weights import Location, Source, damaged, read_weights, write_weights
 
@@ -93,6 +94,7 @@ class CUNet(dinv.models.Denoiser):
         if precision not in (None, "auto", torch.float32, torch.float16, torch.bfloat16):
             raise ValueError(f"precision must be None, 'auto', torch.float16 or torch.bfloat16, not {precision!r}.")
         self.precision, self.tile, self.engine, self.show_progress_bar = precision, tile, engine, show_progress_bar
+        self.fits_range = True  #: Whether an image well outside [0, 1] is shifted and shrunk into it.
         #: What the weights file says beyond the architecture: ``training``, and the loop's constants ``hqs``.
         self.metadata: dict[str, Any] = {}
         if pretrained is None:
@@ -214,7 +216,7 @@ class CUNet(dinv.models.Denoiser):
         """``function(*inputs)``, which a GPU may replay as one graph. It must never wait for a value."""
         if not self._fits(inputs[0]):
             return function(*inputs)
-        key = name, self.precision, self.level_map, self.curvature_map
+        key = name, self.precision, self.level_map, self.curvature_map, self.fits_range
         return self._engine(inputs[0]).repeat(self, key, function, inputs)
 
     def _measure(self, x: Tensor, local: bool) -> tuple[Tensor, ...]:
@@ -226,15 +228,20 @@ class CUNet(dinv.models.Denoiser):
     def _result(self, x: Tensor, *guides: Tensor) -> Tensor:
         return self._repeat("denoise", lambda *inputs: (self._denoise(*inputs),), x, *guides)[0].to(x.dtype)
 
+    def _range(self, padded: Tensor) -> Range:
+        if self.fits_range:
+            return self._engine(padded).find_range(padded)
+        return Range(padded.new_zeros(len(padded), 1, 1, 1), padded.new_ones(len(padded), 1, 1, 1))
+
     def _estimate(self, padded: Tensor) -> tuple[Tensor, Tensor]:
         """The level map and the pre-denoised image."""
-        span = self._engine(padded).find_range(padded)
+        span = self._range(padded)
         out = span.scale * self._run(self.estimator, span.enter(padded))[0]
         return out[:, :1], padded + out[:, 1:]
 
     def _refine(self, padded: Tensor, level: Tensor, rough: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The result, the curvature and the CSAM's image."""
-        span = self._engine(padded).find_range(padded)
+        span = self._range(padded)
         image, level, rough = span.enter(padded), level / span.scale, rough / span.scale
         curvature = engines.curvature(self._engine(rough), rough) if self.curvature_map else torch.zeros_like(rough)
         inputs = torch.cat([image, (level if self.level_map else torch.zeros_like(level)).to(padded), curvature], 1)
