@@ -5,7 +5,7 @@ deepinv's tiling cannot keep tiles on a U-Net's sampling grid, nor cut a noise m
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -30,21 +30,18 @@ class Window(NamedTuple):
         return cls(*((slice(None), slice(None), *spans) for spans in zip(*axes, strict=True)))
 
 
-def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1, rim: int = 0) -> list[Window]:
+def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1) -> list[Window]:
     """Cover an image with near-equal cores of at most ``tile`` a side, each with ``halo`` pixels of context.
 
     :param halo: or one value for each of the last axes, which may be three.
     :param align: every core starts on a multiple of it.
-    :param rim: give this many pixels along each border cores of their own.
     """
 
     def spans(length: int, halo: int) -> list[Spans]:
-        edge = rim if length > 4 * rim else 0
-        inner = length - 2 * edge
-        step = align * math.ceil(inner / math.ceil(inner / tile) / align)
+        step = align * math.ceil(length / math.ceil(length / tile) / align)
         found = []
-        for start, stop in pairwise(sorted({0, *range(edge, length - edge, step), length - edge, length})):
-            first = max(0, start - halo)
+        for start in range(0, length, step):
+            stop, first = min(start + step, length), max(0, start - halo)
             found.append(
                 (slice(first, min(stop + halo, length)), slice(start - first, stop - first), slice(start, stop))
             )

@@ -12,7 +12,6 @@ from .start import open_start
 from .windowed import Windowed
 
 _STEPS, _STEPS_WITH_GAPS = 5, 15  # of conjugate gradients, whose preconditioner knows nothing of gaps
-_STEPS_INSIDE = 2  # in a window whose borders are all thrown away
 _LEAST_CONTRAST = 0.25  # the bright parts of a faint picture still have their errors
 
 
@@ -50,14 +49,9 @@ class OpenBoundaryStep(DataStep):
     def start(self) -> Tensor:
         if self.factor > 1:
             return self.operator.interpolate(self.y)
-
-        def start(part: Convolution, at: Index, window: Index) -> Tensor:
-            saturated = _within(self.saturated, at)
-            if saturated is None and self._is_interior(window):
-                return part.interpolate(self.y[at])  # far from any border, as for a periodic picture
-            return open_start(part, self.y[at], self.sigma, saturated)
-
-        return self._windows.solve(start, rim=self.y.ndim == 4)
+        return self._windows.solve(
+            lambda part, at, _: open_start(part, self.y[at], self.sigma, _within(self.saturated, at))
+        )
 
     def first_error(self, sigma_0: float | Tensor) -> Tensor:
         return max(self.contrast, _LEAST_CONTRAST) * super().first_error(sigma_0)
@@ -69,7 +63,7 @@ class OpenBoundaryStep(DataStep):
             seen = None if saturated is None else ~saturated | (part.forward(v[window]) < y)
             if (missing := _within(self.missing, at)) is not None:
                 seen = ~missing if seen is None else seen & ~missing
-            steps = _STEPS_WITH_GAPS if seen is not None else _STEPS_INSIDE if self._is_interior(window) else _STEPS
+            steps = _STEPS if seen is None else _STEPS_WITH_GAPS
             x = part.solve(v[window], y, alpha, seen, steps, tol=0)
             counted = torch.ones_like(y[:1, :1]) if seen is None else seen.to(y)
             return x + self._noise(part, counted, self._margin_level, self._dither_level, alpha, k, y.shape[1])
@@ -80,9 +74,6 @@ class OpenBoundaryStep(DataStep):
         if self.ceiling is not None and (self.saturated is None or self.ceiling > 1):
             return x - x.clamp(1 - self.ceiling, self.ceiling)
         return None if self.saturated is None else (v - 1).relu_()
-
-    def _is_interior(self, window: Index) -> bool:
-        return all(span.start and span.stop < side for span, side in zip(window[2:], self.operator.shape, strict=False))
 
 
 def _within(mask: Tensor | None, at: Index) -> Tensor | None:

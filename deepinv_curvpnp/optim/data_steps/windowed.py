@@ -19,11 +19,8 @@ class Windowed:
     def __init__(self, whole: Convolution) -> None:
         self.whole, self._parts = whole, dict[tuple[int, ...], Convolution]()
 
-    def solve(self, function: Callable[[Convolution, Index, Index], Tensor], rim: bool = False) -> Tensor:
-        """Join ``function(operator, index into y, index into x)`` over the windows.
-
-        :param rim: make the windows along the borders narrow, for a function that costs more there.
-        """
+    def solve(self, function: Callable[[Convolution, Index, Index], Tensor]) -> Tensor:
+        """Join ``function(operator, index into y, index into x)`` over the windows."""
         whole, x = self.whole, None
         size = whole.kernel.shape[2:]
         largest, tile, halos = (
@@ -33,9 +30,7 @@ class Windowed:
         )
         if whole.padding != "valid" or math.prod(whole.shape) <= largest:
             return function(whole, ALL, ALL)
-        for seen_by, (outer, inner, core) in whole.windows(
-            tile // (1 + rim), [halo // (1 + rim) for halo in halos], rim * halos[0]
-        ):
+        for seen_by, (outer, inner, core) in whole.windows(tile, halos):
             shape = tuple(span.stop - span.start for span in outer[2:])
             if shape not in self._parts:
                 self._parts[shape] = Convolution(whole.kernel, shape, whole.factor, "valid")
