@@ -99,7 +99,7 @@ def estimate_kernel(y: Tensor, family: str | None = None, **options: Any) -> Ten
 
     Free-form kernels are found from coarse to fine under an :math:`\ell_0` prior on gradients (Xu, Zheng and Jia,
     2013), and refined against the scene that the fast loop restores. They compete with fitted Gaussians, disks and
-    lines, and with no blur at all, for the sparsest restored gradients.
+    lines, and with no blur at all, by how well each explains the picture's power spectrum.
 
     :param y: images of shape (B, C, H, W). The channels of an image share one kernel.
     :param family: ``"gaussian"``, ``"disk"`` or ``"motion"``, to fit only that.
