@@ -1,7 +1,5 @@
 """A first kernel, from coarse to fine, by taking the scene for a cartoon (Xu, Zheng and Jia, 2013)."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -52,19 +50,17 @@ def coarse_to_fine(views: Views, most: int, cartoon: Cartoon) -> Tensor:
         for step in range(_ROUNDS):
             kernel = framed(kernel, _MARGIN + int(cartoon.room * max(framed(kernel, 0, limit).shape)), limit)
             cost = cartoon.first * (cartoon.last / cartoon.first) ** (step / (_ROUNDS - 1))
-            evidence = _evidence(canvas, kernel, kernel.shape, cost, cartoon.edges, cartoon.balanced)
+            evidence = _evidence(canvas, kernel, cost, cartoon)
             kernel = pruned(evidence.fit(kernel, _FIT_STEPS, cartoon.ridge, cartoon.smoothness), cartoon.faint)
         kernel = framed(kernel if scale == 1 else pruned(enlarged(kernel, 1 / _RATIO), cartoon.faint), 0, most)
     return kernel
 
 
-def _evidence(
-    canvas: Canvas, kernel: Tensor, shape: Sequence[int], cost: float, edges: float, balanced: bool = False
-) -> Evidence:
-    """What the strong edges of the cartoon under ``kernel`` say of a kernel of this shape."""
-    count = int(edges * max(9, math.prod(shape) ** 0.5) * canvas.size.numel() ** 0.5)
-    sharp = _strongest(_edges(canvas, kernel, cost) * canvas.inner, count, 4 if balanced else 1)
-    return Evidence(sharp, canvas.slopes * canvas.inner, shape)
+def _evidence(canvas: Canvas, kernel: Tensor, cost: float, cartoon: Cartoon) -> Evidence:
+    """What the strong edges of the cartoon under ``kernel`` say of a kernel of its shape."""
+    count = int(cartoon.edges * max(9, kernel.numel() ** 0.5) * canvas.size.numel() ** 0.5)
+    sharp = _strongest(_edges(canvas, kernel, cost) * canvas.inner, count, 4 if cartoon.balanced else 1)
+    return Evidence(sharp, canvas.slopes * canvas.inner, kernel.shape)
 
 
 def _edges(canvas: Canvas, kernel: Tensor, weight: float) -> Tensor:

@@ -53,10 +53,6 @@ def _bar_width(lines: Tensor, order: range) -> int:
             further = (lines[order[width + 3]] - colour).abs().mean()
             if distance.median() <= _TOLERANCE or distance.mean() <= 0.7 * further:
                 return 0
-            # A sky with stars in it is no bar.
-            return (
-                0
-                if any((lines[n] - colour).abs().max() > _TOLERANCE for n in order[: max(0, width - _RINGING)])
-                else width
-            )
+            starry = any((lines[n] - colour).abs().max() > _TOLERANCE for n in order[: max(0, width - _RINGING)])
+            return 0 if starry else width
     return 0

@@ -81,7 +81,7 @@ def _unless_empty(solver: Solver, problem: Problem) -> Result:
     """A blank page or tile has nothing to restore."""
     if problem.missing is None or not problem.missing.all():
         return solver(problem)
-    return Result(problem.y.repeat_interleave(problem.factor, -2).repeat_interleave(problem.factor, -1), 0.0, 0)
+    return Result(problem.enlarged(problem.y), 0.0, 0)
 
 
 def _span(y: Tensor, options: Options) -> Span | None:

@@ -8,7 +8,6 @@ from functools import partial
 from torch import Tensor
 
 from ..models import CUNet, Networks
-from ..models.fast import FastDenoiser
 from ..noise.correlation import estimate_correlation
 from ..noise.model import Camera
 from ..optim import CurvPnP, DataStep, DropoutDeconvolution
@@ -38,7 +37,7 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
         # An iterate rings far outside [0, 1] beside a lamp. Shrunk to fit that, it would be denoised too little.
         network = copy(networks.get("restoration", y.device))
         network.fits_range = False
-        denoiser = FastDenoiser(network) if networks.fast else network
+        denoiser = replace(networks, restoration=network).denoiser("restoration", y.device)
     if not step.familiar and isinstance(denoiser, CUNet):  # left unnamed, it takes turns with the gaussian network
         model = CurvPnP(networks=replace(networks, restoration=denoiser), show_progress_bar=networks.show_progress_bar)
     else:

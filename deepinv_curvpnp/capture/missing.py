@@ -17,7 +17,7 @@ _REACH = 32  # pixels; the networks see little beyond
 
 def without_nodata(fill: float | None, problem: Problem) -> tuple[Problem, Undo]:
     """Mark NaN, infinities and the declared ``fill`` as missing. They come back as they were."""
-    y, factor = problem.y, problem.factor
+    y = problem.y
     if fill is None and not y.is_floating_point():
         return problem, unchanged
     values = y.to(exact_type(y.dtype))
@@ -27,12 +27,9 @@ def without_nodata(fill: float | None, problem: Problem) -> tuple[Problem, Undo]
     if not absent.any():
         return problem, unchanged
 
-    def enlarged(t: Tensor) -> Tensor:
-        return t[..., None, :, None].expand(-1, -1, -1, factor, -1, factor).flatten(4).flatten(2, 3)
-
     def undo(result: Result) -> Result:
-        mask = enlarged(absent)
-        return result.mapped(lambda x: torch.where(mask, enlarged(y), x), lambda spread: spread * ~mask)
+        mask = problem.enlarged(absent)
+        return result.mapped(lambda x: torch.where(mask, problem.enlarged(y), x), lambda spread: spread * ~mask)
 
     return problem.without(absent), undo
 
@@ -58,9 +55,8 @@ def without_outliers(problem: Problem) -> tuple[Problem, Undo]:
     channels, rows, columns = torch.where(outliers[0])
     medians = neighbourhoods(y[0], channels, rows, columns, radius=1).flatten(1).median(1).values
     mended = y.masked_scatter(outliers, medians).to(problem.y.dtype)
-    count = int(
-        (outliers if problem.missing is None else outliers & ~problem.missing).any(1).sum()
-    )  # not their mirror images
+    real = outliers if problem.missing is None else outliers & ~problem.missing  # not their mirror images
+    count = int(real.any(1).sum())
     return replace(problem.without(outliers), y=mended), lambda result: replace(result, outliers=count)
 
 
@@ -73,7 +69,6 @@ def _mirrored(y: Tensor, known: Tensor) -> Tensor:
         distance, nearest = ndimage.distance_transform_edt(~shown, return_indices=True)
         mirrored = np.clip(2 * nearest - np.indices(shown.shape), 0, np.reshape(shown.shape, (2, 1, 1)) - 1)
         rows, columns = torch.from_numpy(np.where(shown[tuple(mirrored)], mirrored, nearest))
-        filled[core] = torch.where(torch.from_numpy(distance <= _REACH), y[outer][..., rows, columns], filled[outer])[
-            inner
-        ]
+        near = torch.from_numpy(distance <= _REACH)
+        filled[core] = torch.where(near, y[outer][..., rows, columns], filled[outer])[inner]
     return filled

@@ -64,10 +64,6 @@ class Options:
         check_positive(strength=self.strength, tile=self.tile, gain=self.gain)
         if self.offset is not None and not math.isfinite(self.offset):
             raise ValueError(f"offset must be finite, not {self.offset}.")
-        if (
-            sum(
-                given is not None for given in (self.sigma, self.noise, self.offset if self.gain is None else self.gain)
-            )
-            > 1
-        ):
+        camera = self.offset if self.gain is None else self.gain
+        if sum(given is not None for given in (self.sigma, self.noise, camera)) > 1:
             raise ValueError("Give the noise in one way: as sigma, as noise, or as gain and offset.")

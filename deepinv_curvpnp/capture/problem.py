@@ -50,6 +50,10 @@ class Problem:
         found = self.found and Photons.like(self.y[:, :, z], *self.found[:3])._replace(correlated=self.found.correlated)
         return replace(self, y=self.y[:, :, z], missing=missing, saturated=saturated, found=found)
 
+    def enlarged(self, t: Tensor) -> Tensor:
+        """A picture or mask of any type on the result's grid, with each pixel repeated."""
+        return t[..., None, :, None].expand(*t.shape[:-1], self.factor, -1, self.factor).flatten(-2).flatten(-3, -2)
+
     def within_range(self) -> Tensor:
         """The part of ``y`` that the networks see."""
         return self.y if self.ceiling is None else self.y.clamp(1 - self.ceiling, self.ceiling)
