@@ -30,3 +30,9 @@ def tiny():
 @pytest.fixture
 def photo():
     return sample(64)
+
+
+@pytest.fixture
+def path(tmp_path):
+    """Where a test writes its TIFF."""
+    return tmp_path / "a.tif"

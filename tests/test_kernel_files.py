@@ -45,6 +45,13 @@ def test_kernels_as_text(tmp_path, text):
         ("n/a,1,2\n3,4,5", "n/a"),
         ("#DIV/0!,1,2\n3,4,5", "DIV"),
         ("0,1,2\n.1,.2,.3", "header"),
+        ("1,nan,2\n3,4,5", "Line 1 has NaN in column 2"),
+        ("1,,2\n3,,5", "Column 2 is empty"),
+        (",1,2\n,3,5", "Column 1 is empty"),
+        ("a,b,c\n1,2,\n3,5,", "Column 3 is empty"),
+        ("1,2,\n3,4,\n5,6,", "Column 3 is empty"),
+        (",0,1,2\n0,1,2,\n1,3,5,", "Column 4 is empty"),
+        ("1,2\n,\n3,5", "Line 2 is empty"),
     ],
 )
 def test_unclear_text_is_refused(tmp_path, text, message):
@@ -106,24 +113,6 @@ def test_labels_that_could_be_values_are_named(tmp_path, labels, scale):
         np.savetxt(tmp_path / "k.csv", table, delimiter=",")
         with pytest.raises(ValueError, match=cause):
             read_kernel(tmp_path / "k.csv")
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("1,nan,2\n3,4,5", "Line 1 has NaN in column 2"),
-        ("1,,2\n3,,5", "Column 2 is empty"),
-        (",1,2\n,3,5", "Column 1 is empty"),
-        ("a,b,c\n1,2,\n3,5,", "Column 3 is empty"),
-        ("1,2,\n3,4,\n5,6,", "Column 3 is empty"),
-        (",0,1,2\n0,1,2,\n1,3,5,", "Column 4 is empty"),
-        ("1,2\n,\n3,5", "Line 2 is empty"),
-    ],
-)
-def test_what_is_missing_is_named(tmp_path, text, message):
-    (tmp_path / "k.csv").write_text(text)
-    with pytest.raises(ValueError, match=message):
-        read_kernel(tmp_path / "k.csv")
 
 
 def test_a_separator_at_each_lines_end_is_named_and_passed_over(tmp_path):
