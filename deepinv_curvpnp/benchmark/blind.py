@@ -15,7 +15,7 @@ from ..physics import as_kernel, named_kernel
 from ..physics.convolution import Convolution
 from ..restore import deblur, denoise
 from . import peers
-from .protocols import Case, aligned_psnr, scores, stored
+from .protocols import Case, aligned_psnr, middle, scores, stored
 from .setup import Figures, Setup
 from .table import Row
 
@@ -82,8 +82,7 @@ def sharp(setup: Setup) -> Iterator[Row]:
 
 def _compared(setup: Setup, name: str, kernel: Tensor, view: int, capture: Callable[[Tensor], Tensor]) -> Row:
     def measure(scene: Tensor) -> Figures:
-        top, left = (max(0, side - view) // 2 for side in scene.shape[-2:])
-        scene = scene[..., top : top + view, left : left + view]
+        scene = middle(scene, view)
         camera = Convolution(kernel.to(scene), scene.shape[-2:], padding="valid")
         x, y = camera.frame(scene), capture(camera.forward(scene))
         results = {

@@ -14,6 +14,7 @@ from ..noise.any_operator import estimate_levels
 from ..optim import CurvPnP
 from ..physics import named_kernel
 from ..physics.linear import LinearOperator
+from .protocols import middle, raw_psnr
 from .setup import Figures, Setup
 from .table import Row
 
@@ -77,7 +78,7 @@ def operators(setup: Setup) -> Iterator[Row]:
         results |= {"gaussian": CurvPnP(gaussian, sigma=sigma)(y, physics)}
         with warnings.catch_warnings(action="ignore"):  # of gradients through a stack, which are not taken
             results |= {"DPIR": dinv.optim.DPIR(sigma, gaussian)(y, physics)}
-        scores = {name: -10 * (result - x).square().mean().log10().item() for name, result in results.items()}
+        scores = {name: raw_psnr(result, x) for name, result in results.items()}
         return scores | {
             "level found / true": found / sigma,
             "its time, %": 100 * (estimated - began) / (ended - estimated),
@@ -91,6 +92,4 @@ def operators(setup: Setup) -> Iterator[Row]:
 
 def _view(x: Tensor) -> Tensor:
     """The middle square, whose side is a power of two."""
-    side = min(_VIEW, 1 << min(x.shape[-2:]).bit_length() - 1)
-    top, left = ((length - side) // 2 for length in x.shape[-2:])
-    return x[..., top : top + side, left : left + side]
+    return middle(x, min(_VIEW, 1 << min(x.shape[-2:]).bit_length() - 1))

@@ -13,6 +13,7 @@ from ..physics import Blur, Downsampling, named_kernel
 from ..physics.convolution import Convolution
 from ..restore import deblur, denoise, upscale
 from . import peers
+from .protocols import middle, raw_psnr
 from .setup import Setup
 from .table import Row
 
@@ -26,7 +27,7 @@ def microscopy(setup: Setup) -> Iterator[Row]:
     rows = []
     for x, y in zip(setup.each(setup.images), setup.captures(), strict=True):
         result = denoise(y, **setup.hardware)
-        figures = {"input": _psnr(y, x, 1), "PSNR": _psnr(result.clamp(0, 1), x, 1)}
+        figures = {"input": raw_psnr(y, x, 1), "PSNR": raw_psnr(result.clamp(0, 1), x, 1)}
         rows.append(figures | {"light kept, %": 100 * (result.sum() / y.sum()).item()})
         yield {setup.name: f"image {len(rows)}"} | rows[-1]
     yield {setup.name: "mean"} | setup.average(rows)
@@ -75,13 +76,13 @@ def photon_physics(setup: Setup) -> Iterator[Row]:
 
     def measure(noise: dinv.physics.NoiseModel, x: Tensor) -> dict[str, float]:
         torch.manual_seed(0)
-        clean, small, middle = blur.A(x), noise(shrink.A(x)), x[..., 4:-4, 4:-4]
+        clean, small, inside = blur.A(x), noise(shrink.A(x)), x[..., 4:-4, 4:-4]
         y = noise(clean)
         even = clean + (y - clean).square().mean().sqrt() * torch.randn_like(y)
         bicubic = F.interpolate(denoise(small, **setup.hardware), scale_factor=2, mode="bicubic")
-        deblurred = {"CurvPnP": _psnr(model(y, blur), x, 1), "under even noise": _psnr(model(even, blur), x, 1)}
+        deblurred = {"CurvPnP": raw_psnr(model(y, blur), x, 1), "under even noise": raw_psnr(model(even, blur), x, 1)}
         enlarged = {"upscale": upscale(small, 2, **setup.hardware), "denoise, bicubic": bicubic}
-        return deblurred | {name: _psnr(result, middle, 1) for name, result in enlarged.items()}
+        return deblurred | {name: raw_psnr(result, inside, 1) for name, result in enlarged.items()}
 
     for name, noise in noises.items():
         if setup.rows in name:
@@ -89,8 +90,7 @@ def photon_physics(setup: Setup) -> Iterator[Row]:
 
 
 def _view(x: Tensor, side: int = _VIEW) -> Tensor:
-    top, left = (max(0, length - side) // 2 for length in x.shape[-2:])
-    view = luma(x)[..., top : top + side, left : left + side]
+    view = middle(luma(x), side)
     return view[..., : view.shape[-2] // 2 * 2, : view.shape[-1] // 2 * 2] / view.max()
 
 
@@ -104,9 +104,5 @@ def _deblurred(setup: Setup, scene: Tensor, dropout: bool = False) -> tuple[dict
     results = {"input": y, "Richardson-Lucy": peers.best_richardson_lucy(y, camera, x), "deblur": ours}
     if dropout:
         results["dropout"] = deblur(y, kernel, method="dropout", value_range="auto", **setup.hardware)
-    figures = {name: _psnr(result, x, x.max().item()) for name, result in results.items()}
+    figures = {name: raw_psnr(result, x, x.max().item()) for name, result in results.items()}
     return figures | {"gain": figures["deblur"] - figures["Richardson-Lucy"]}, ours, x
-
-
-def _psnr(result: Tensor, x: Tensor, peak: float) -> float:
-    return -10 * ((result - x) / peak).square().mean().log10().item()

@@ -73,6 +73,17 @@ def scores(result: Tensor, x: Tensor, border: int = 0) -> dict[str, float]:
     return {"psnr": psnr(result, x).item(), "ssim": dinv.metric.SSIM()(result, x).item(), "y": psnr(*y_channels).item()}
 
 
+def middle(x: Tensor, side: int) -> Tensor:
+    """The middle square of this side, or as much of it as there is."""
+    top, left = (max(0, length - side) // 2 for length in x.shape[-2:])
+    return x[..., top : top + side, left : left + side]
+
+
+def raw_psnr(result: Tensor, x: Tensor, peak: float = 1.0) -> float:
+    """The PSNR with nothing clipped or rounded."""
+    return -10 * ((result - x) / peak).square().mean().log10().item()
+
+
 def aligned_psnr(result: Tensor, x: Tensor, border: int) -> float:
     """The PSNR under the best shift in quarter pixels, since a kernel is known only up to one (Levin et al., 2009).
 

@@ -10,6 +10,7 @@ from ..physics.convolution import Convolution
 from ..physics.filters import gaussian_filter
 from ..restore import deblur
 from . import peers
+from .protocols import raw_psnr
 from .setup import Setup
 from .table import Row
 
@@ -52,6 +53,6 @@ def volumes(setup: Setup) -> Iterator[Row]:
                 x, y = peak * camera.frame(scene), torch.poisson(peak * camera.forward(scene).relu())
                 ours = deblur(y, kernel, value_range="auto", **setup.hardware)
                 results = {"input": y, "Richardson-Lucy": peers.best_richardson_lucy(y, camera, x), "deblur": ours}
-                scores = {key: -10 * ((t - x) / peak).square().mean().log10().item() for key, t in results.items()}
+                scores = {key: raw_psnr(t, x, peak) for key, t in results.items()}
                 gain, light = scores["deblur"] - scores["Richardson-Lucy"], 100 * (ours.sum() / x.sum()).item()
                 yield {"volume": name} | scores | {"gain": gain, "light, %": light}
