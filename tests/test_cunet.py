@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from deepinv_curvpnp import CUNet
 from deepinv_curvpnp.models import gaussian_curvature
-from deepinv_curvpnp.models.engines import cpu, cpu_training
+from deepinv_curvpnp.models.engines import buffers, cpu, cpu_training
 from deepinv_curvpnp.physics import Blur
 
 from .helpers import TINY, noisy, psnr, sample, shake
@@ -187,3 +187,13 @@ def test_is_a_prior_for_deepinvs_solvers(gaussian, name):
     }[name]()
     y = physics(x)
     assert psnr(model(y, physics), x) > psnr(y, x) + 3
+
+
+def test_a_buffer_is_used_again_only_when_no_view_of_it_is_left():
+    view = buffers.channels_last(1, 8, 3, 1001, torch.float32).fill_(1)[0, 2]
+    other = buffers.channels_last(1, 8, 3, 1001, torch.float32).fill_(2)
+    assert view.eq(1).all()
+    address = other.data_ptr()
+    buffers._spare.clear()
+    del other
+    assert buffers.channels_last(1, 8, 3, 1001, torch.float32).data_ptr() == address

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ..checks import check_keywords, check_positive, check_shape
 from ..hardware import Precision, reduced_dtype
-from ..tiling import windows
+from ..tiling import overview, windows
 from . import engines
 from .engines import Engine
 from .levels import FlatRegions
@@ -221,9 +221,10 @@ class CUNet(dinv.models.Denoiser):
 
     def _measure(self, x: Tensor, local: bool) -> tuple[Tensor, ...]:
         """The level and, unless it takes tiles, the padded rough image."""
-        flats, level_map, rough = self._read(x)
+        sample = x if local or self._fits(x) else overview(x)
+        flats, level_map, rough = self._read(sample)
         level = self._unfold(flats.local_level(level_map) if local else flats.overall_level(level_map), x)
-        return (level,) if rough is None else (level, rough)
+        return (level,) if rough is None or sample is not x else (level, rough)
 
     def _result(self, x: Tensor, *guides: Tensor) -> Tensor:
         return self._repeat("denoise", lambda *inputs: (self._denoise(*inputs),), x, *guides)[0].to(x.dtype)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -12,6 +11,7 @@ def gaussian_curvature(u: Tensor) -> Tensor:
 
     It jumps where two normal curvatures have the same size and opposite signs.
 
+    >>> import torch
     >>> bool(gaussian_curvature(torch.ones(1, 3, 4, 4)).any())
     False
     """
@@ -30,8 +30,9 @@ def interior_curvature(u: Tensor) -> Tensor:
     least = most = weakest.detach().abs()
     for curvature in curvatures:
         size = curvature.detach().abs()
-        weakest, least = torch.where(size < least, curvature, weakest), least.minimum(size)
-        strongest, most = torch.where(size > most, curvature, strongest), most.maximum(size)
+        # A weight of 0 or 1 chooses exactly, and on a CPU several times faster than `where`.
+        weakest, least = weakest.lerp(curvature, (least - size).sign().relu()), least.minimum(size)
+        strongest, most = strongest.lerp(curvature, (size - most).sign().relu()), most.maximum(size)
     return weakest * strongest
 
 

@@ -6,15 +6,15 @@ A whole layer at once spends up to half its time on page faults and memory traff
 from collections.abc import Iterator
 from functools import cache
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..curvature import interior_curvature, wrap
 from ..layers import CSAM, Block
-from .plain import Engine
-from .products import linear
+from .buffers import channels_last
+from .plain import Engine, working_dtype
+from .products import linear, packed
 
 _BAND = 1 << 20  # values in a band of features
 STRIP = 1 << 20  # values in a strip of a block's hidden layer
@@ -31,20 +31,23 @@ class BandedEngine(Engine):
 
     def run(self, network: nn.Module, *inputs: Tensor) -> tuple[Tensor, ...]:
         _keep_freed_memory()
-        return network(self if inputs[0][:, 0].numel() > _SMALL else Engine(), *inputs)
+        # On one thread, torch leaves a 1x1 convolution to MKL.
+        small = inputs[0][:, 0].numel() <= _SMALL and torch.get_num_threads() > 1
+        return network(Engine() if small else self, *inputs)
+
+    def enter(self, head: nn.Conv2d, inputs: Tensor) -> Tensor:
+        dtype = working_dtype(inputs)
+        with torch.autocast("cpu", enabled=False):
+            return _convolved(head, inputs, dtype)
 
     def convolve(self, layer: nn.Module, x: Tensor) -> Tensor:
         assert isinstance(layer, nn.Conv2d)
-        height, width = (side // layer.stride[0] for side in x.shape[-2:])
-        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-        out = _empty(len(x), layer.out_channels, height, width, dtype)
-        for band in _bands(out, max(x[0].numel(), out[0].numel()) // height):
-            out[band] = _convolve_band(layer, x, band)
-        return out
+        return _convolved(layer, x, working_dtype(x))
 
     def block(self, block: Block, features: Tensor) -> Tensor:
         expand, project = (layer.weight.flatten(1).to(features.dtype) for layer in (block.expand, block.project))
         width, strip = len(project), STRIP // len(expand)
+        expand, project = packed(expand, strip), packed(project, strip)
         bands = list(_bands(features, features[0, :, 0].numel()))
         mixed = (_convolve_band(block.depthwise, features, band) for band in bands)
         following = next(mixed)
@@ -95,6 +98,15 @@ def _bands(x: Tensor, row_size: int, budget: int = _BAND) -> Iterator[Band]:
             yield slice(first, first + images), slice(None), slice(top, min(top + rows, height))
 
 
+def _convolved(layer: nn.Conv2d, x: Tensor, dtype: torch.dtype) -> Tensor:
+    """``layer(x).to(dtype)``."""
+    height, width = (side // layer.stride[0] for side in x.shape[-2:])
+    out = channels_last(len(x), layer.out_channels, height, width, dtype)
+    for band in _bands(out, max(x[0].numel(), out[0].numel()) // height):
+        out[band] = _convolve_band(layer, x, band)
+    return out
+
+
 def _convolve_band(layer: nn.Conv2d, x: Tensor, band: Band) -> Tensor:
     """One band of ``layer(x)``."""
     images, _, rows = band
@@ -107,10 +119,3 @@ def _convolve_band(layer: nn.Conv2d, x: Tensor, band: Band) -> Tensor:
     padding = max(above, below)
     out = F.conv2d(source, layer.weight, None, stride, (padding, halo), groups=layer.groups)
     return out[:, :, padding - above : out.shape[2] - padding + below]
-
-
-def _empty(batch: int, channels: int, height: int, width: int, dtype: torch.dtype) -> Tensor:
-    """A channels-last buffer. NumPy asks Linux for huge pages, which torch does not."""
-    memory = torch.from_numpy(np.empty(batch * channels * height * width * dtype.itemsize + 64, np.uint8))
-    aligned = memory[-memory.data_ptr() % 64 :][: len(memory) - 64]
-    return aligned.view(dtype).view(batch, height, width, channels).permute(0, 3, 1, 2)

@@ -11,6 +11,11 @@ def linear(x: Tensor, weight: Tensor, relu: bool = False) -> Tensor:
     return (x @ weight.T).relu_() if relu else x @ weight.T
 
 
+def packed(weight: Tensor, rows: int) -> Tensor:
+    """The weight for :func:`linear` in the layout that it would otherwise make for each ``x`` of so many rows."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, rows) if _on_onednn(weight.dtype) else weight
+
+
 def _on_onednn(dtype: torch.dtype) -> bool:
     if not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
         return False
