@@ -65,6 +65,16 @@ def test_jpeg_grain_is_not_amplified():
     assert psnr(deblur(y, shake()), ramp) > psnr(y, ramp)
 
 
+def test_a_jpeg_cropped_off_its_grid_is_restored_as_well():
+    x, file = sample(136), io.BytesIO()
+    y = noisy(Blur(shake(), "reflect").A(x), 3).clamp(0, 1)
+    Image.fromarray((255 * y[0]).round().byte().permute(1, 2, 0).numpy()).save(file, "JPEG", quality=85)
+    y = torch.from_numpy(np.array(Image.open(file))).permute(2, 0, 1)[None] / 255
+    assert psnr(denoise(y[..., 3:, 5:])[..., 13:, 11:], denoise(y)[..., 16:, 16:]) > 50
+    whole, cut = deblur(y, shake(), fast=True)[..., 3:, 5:], deblur(y[..., 3:, 5:], shake(), fast=True)
+    assert psnr(cut, x[..., 3:, 5:]) > psnr(whole, x[..., 3:, 5:]) - 0.3
+
+
 def test_a_clean_enlargement_loses_nothing_to_the_care_for_real_files():
     x, physics = sample(64), Downsampling(filter="pillow", factor=2, padding="valid")
     y, truth = physics.A(x), x[..., 4:-4, 4:-4]

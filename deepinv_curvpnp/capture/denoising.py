@@ -1,9 +1,11 @@
 """Denoising one picture, at the level that it shows or at one that the user asks for."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..models import CUNet, Networks
+from ..noise.blocks import off_grid, on_grid
 from ..noise.denoising import denoise_photons
 from ..noise.model import Camera
 from ..tiling import overview, sample_patches
@@ -33,26 +35,28 @@ def measure_noise(networks: Networks, problem: Problem) -> Result:
     level = (
         photons.level(y)
         if photons
-        else networks.get("photo", y.device).estimate_noise(sample_patches(overview(problem.within_range())))
+        else networks.get("photo", y.device).estimate_noise(sample_patches(on_grid(overview(problem.within_range()))))
     )
     return Result(y, level.item(), 0, camera=photons and Camera.of(photons))
 
 
 def _denoise_even(networks: Networks, strength: float, y: Tensor, sigma: Tensor | None) -> tuple[Tensor, float]:
     """At a level for each pixel, whose mean is returned too."""
-    network = networks.denoiser("photo", y.device)
+    network, aligned = networks.denoiser("photo", y.device), on_grid(y)
+    if sigma is not None and sigma.shape[-2:] == y.shape[-2:]:
+        sigma = F.pad(sigma, (aligned.shape[3] - y.shape[3], 0, aligned.shape[2] - y.shape[2], 0), "replicate")
 
     def rule(found: Tensor) -> Tensor:
         return strength * (found if sigma is None else sigma)
 
-    x, found = network.denoise_adaptively(y, rule, local=True)
+    x, found = network.denoise_adaptively(aligned, rule, local=True)
     level = rule(found)
     blind = isinstance(network, CUNet) and network.metadata.get("training", {}).get("task") == "photo"
     if blind and (sigma is not None or strength != 1):
         # That recipe trains blind, so the network removes the noise that it sees, whatever level it is given. Less is
         # a blend with the input, and more is a second pass by a network that follows the level.
-        x = torch.lerp(y, x, (_LEEWAY * level / found).clamp_max(1))
+        x = torch.lerp(aligned, x, (_LEEWAY * level / found).clamp_max(1))
         more = (level.square() - (_LEEWAY * found).square()).relu_().sqrt_()
         if more.any():
             x = torch.where(more > 0, networks.denoiser("gaussian", y.device)(x, more), x)
-    return x, level.mean().item()
+    return off_grid(x, y), level.mean().item()

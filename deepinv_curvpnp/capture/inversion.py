@@ -8,6 +8,7 @@ from functools import partial
 from torch import Tensor
 
 from ..models import CUNet, Networks
+from ..noise.blocks import off_grid, on_grid
 from ..noise.correlation import estimate_correlation
 from ..noise.model import Camera
 from ..optim import CurvPnP, DataStep, DropoutDeconvolution
@@ -60,14 +61,14 @@ def by_dropout(method: DropoutDeconvolution, strength: float, problem: Problem) 
 def _for_even_noise(networks: Networks, strength: float, problem: Problem, operator: Convolution) -> DataStep:
     """The step at a level that covers the capture's other errors as well as its noise."""
     y, deblurring = problem.y, problem.factor == 1
-    noise = estimate_correlation(overview(problem.within_range()), networks, problem.contrast)
+    noise = estimate_correlation(on_grid(overview(problem.within_range())), networks, problem.contrast)
     found = noise.effective.clamp_min(problem.doubt) if deblurring else noise.level
     sigma = strength * (found if problem.sigma is None else problem.sigma)
     if not deblurring and sigma.item() > _STRONG:
         return PreDenoisedStep(by_denoiser(networks, strength, False, problem).x, sigma, _for_clean(problem, operator))
     if y.ndim == 4 and (share := noise.pre_denoising(sigma).item()):
         within = problem.within_range()
-        y.add_(networks.denoiser("photo", y.device)(within).sub_(within), alpha=share)
+        y.add_(off_grid(networks.denoiser("photo", y.device)(on_grid(within)), y).sub_(within), alpha=share)
     return OpenBoundaryStep(
         y,
         sigma,
