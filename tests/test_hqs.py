@@ -83,6 +83,15 @@ def test_each_image_stops_on_its_own_and_then_costs_nothing(restoration):
     assert psnr(state["est"][0][:1], build(restoration)(y[:1], physics)) > 60
 
 
+def test_the_loop_stops_when_its_error_settles_but_not_while_holes_fill(restoration):
+    x, physics = sample(48), Downsampling(filter="pillow", factor=2)
+    y = noisy(physics.A(x), 5)
+    early, whole = (CurvPnP(restoration, tol=tol).solve(y, physics) for tol in (None, 0))
+    assert (early.iterations, whole.iterations) == (4, 5) and psnr(early.image, x) > psnr(whole.image, x) - 0.1
+    holes = dinv.physics.Inpainting(x.shape[1:], 0.4)
+    assert CurvPnP(restoration).solve(holes.A(noisy(x, 5)), holes).iterations == 6
+
+
 @pytest.mark.parametrize("padding", ["valid", "reflect", "replicate", "constant"])
 def test_other_borders_come_close_to_periodic_ones(restoration, padding):
     x, inner, model = sample(64), (..., slice(14, -14), slice(14, -14)), CurvPnP(restoration, max_iter=4)

@@ -77,7 +77,7 @@ def test_the_blind_default_matches_the_better_network_told_the_level(gaussian, r
     told = max(psnr(CurvPnP(network, sigma=0.05)(y, physics), x) for network in (gaussian, restoration))
     solution = model.solve(y, physics)
     assert psnr(solution.image, x) > told - 0.3 and solution.iterations.item() == 8
-    assert model.solve(noisy(blur(1).A(x), 10), blur(1)).sigma_k.shape == (1, 6)
+    assert 4 <= model.solve(noisy(blur(1).A(x), 10), blur(1)).iterations <= 6
 
 
 def test_under_a_projection_annealing_ends_at_the_noise_level(gaussian, monkeypatch):

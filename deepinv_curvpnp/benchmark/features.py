@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import deepinv as dinv
+import numpy as np
 import torch
 import torch.nn.functional as F
+from matplotlib.cbook import get_sample_data
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..files.images import write_image
@@ -46,9 +49,9 @@ class Feature(NamedTuple):
 def features(
     shape: tuple[int, ...], engine: EngineName, precision: Precision, device: torch.device, folder: Path
 ) -> list[Feature]:
-    """The rows for images of this (B, C, H, W) shape. The modules never stop early."""
+    """The rows for images of this (B, C, H, W) shape."""
     generator = torch.Generator().manual_seed(0)
-    x = F.interpolate(torch.rand(*shape[:2], shape[2] // 4, shape[3] // 4, generator=generator), shape[2:]).to(device)
+    x = _photograph(shape).to(device)
     kernel, cubic = named_kernel(_KERNEL).to(device), bicubic_kernel(2).to(device)
     blur = dinv.physics.BlurFFT(shape[1:], kernel, device=device)
     shrink = dinv.physics.Downsampling(shape[1:], cubic, 2, device=device)
@@ -60,10 +63,8 @@ def features(
     gaussian, restoration = (
         CUNet(name, engine=engine, precision=precision, device=device) for name in ("gaussian", "restoration")
     )
-    loop = CurvPnP(restoration, tol=0)
-    built = dinv.optim.optim_builder(
-        BlindHQS(tol=0), 6, prior=dinv.optim.PnP(restoration), data_fidelity=dinv.optim.L2()
-    )
+    loop = CurvPnP(restoration)
+    built = dinv.optim.optim_builder(BlindHQS(), 6, prior=dinv.optim.PnP(restoration), data_fidelity=dinv.optim.L2())
     options: dict[str, Any] = {"precision": precision, "device": device}
 
     def command(name: str, y: Tensor, *more: str) -> list[str]:
@@ -119,6 +120,17 @@ def features(
         ),
         Feature(f"dropout, 1/{_SHARE} of its steps", lambda: dropout(blurred[:1], blur)),
     ]
+
+
+def _photograph(shape: tuple[int, ...]) -> Tensor:
+    """Matplotlib's sample portrait, reduced or mirrored to this shape. How long a loop runs depends on the picture."""
+    picture = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    pixels = np.array(ImageOps.fit(picture, (min(shape[3], picture.width), min(shape[2], picture.height))))
+    margins = [(0, side - has) for side, has in zip((*shape[2:], 3), pixels.shape, strict=True)]
+    return (
+        torch.from_numpy(np.pad(pixels, margins, "symmetric")).permute(2, 0, 1).repeat(shape[0], 1, 1, 1).contiguous()
+        / 255
+    )
 
 
 def _training(network: torch.nn.Module, y: Tensor, x: Tensor) -> Work:

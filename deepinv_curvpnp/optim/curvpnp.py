@@ -52,7 +52,8 @@ class CurvPnP(dinv.optim.BaseOptim):
     :param lam: replaces the schedule's :math:`\lambda`.
     :param sigma_0: replaces the schedule's first value of :math:`\sigma`.
     :param rho: replaces the schedule's factor on the level that the denoiser is given.
-    :param tol: stop an image when its relative change falls below this; 0 never stops early.
+    :param tol: stop an image when its relative change falls below this; 0 never stops early. By default the
+        learned schedule also stops one whose estimated error has stopped falling.
     :param sigma: even noise of this level :math:`\sigma_s` in ``y``, in its units: a number, or one value an image.
     :param noise: or a Gaussian, Poisson or Poisson-Gaussian noise model of deepinv's. By default even or photon noise
         is found in a blurred, reduced or noisy picture, and even noise in any other measurement.

@@ -18,6 +18,7 @@ from .setup import Noise, NoiseEstimator, data_step_for, noise_of
 from .step import AdaptiveDenoiser, Rule, hqs_step
 
 State = dict[str, Any]
+_FEWEST_CALLS = 4  # before a plateau of the error counts
 _LOST_STATE = "BlindHQS keeps its noise levels in the iterate, which Anderson acceleration and DEQ drop: use neither."
 
 
@@ -70,7 +71,8 @@ class BlindHQS(dinv.optim.OptimIterator):
     :param sigma_0: replaces the schedule's first level.
     :param rho: replaces the schedule's factor :math:`\rho` on the estimated level.
     :param steps: replaces the schedule's number of iterations.
-    :param tol: stop an image when its relative change falls below this; 0 never stops early.
+    :param tol: stop an image when its relative change falls below this; 0 never stops early. By default the
+        learned schedule also stops one whose estimated error has stopped falling.
     :param sigma: even noise of this level in ``y``: a number, or one value an image.
     :param noise: or a Gaussian, Poisson or Poisson-Gaussian noise model of deepinv's. By default the noise is found as
         :func:`estimate_noise_model` finds it; but in the paper's schedule it is even, and read by the denoiser.
@@ -162,6 +164,8 @@ class BlindHQS(dinv.optim.OptimIterator):
             new, image = torch.where(going, new, v), torch.where(going, image, last)
         if schedule.tol and k:
             active = active & (_norm(new - v) > schedule.tol * _norm(new))
+        if schedule.plateau and k >= _FEWEST_CALLS - 1 and step.settles:
+            active = active & (level.flatten() <= schedule.plateau * X["sigma_k"][:, -1])
         trace = torch.cat([X["sigma_k"], level.view(-1, 1)], 1)
         return X | {"est": (image, x), "v": new, "sigma_k": trace, "active": active, "iterations": iterations}
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 ScheduleName = Literal["learned", "annealed", "paper"]
+_PLATEAU = 0.82  # on training photographs, the calls after it add 0.03 dB
 _PAPER_RHO = {1: 1.2, 2: 5.0, 3: 25.0}  # by factor; 50 from x4
 
 
@@ -20,6 +21,8 @@ class Schedule:
     steps: int
     tol: float = 0.0
     flips: bool = True
+    #: Stop an image whose estimated error is above this share of the one before.
+    plateau: float | None = None
 
     def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
         """The root of the prior variance: the error that data step ``k`` assumes in ``v``."""
@@ -63,7 +66,8 @@ def choose_schedule(
     match name or ("learned" if constants else "annealed"):
         case "learned" if constants:
             steps = 12 if factor == 1 else 5  # beyond these the PSNR levels off, then slowly falls
-            schedule = Schedule(constants["lambda"], constants["sigma_0"], rho=1.0, steps=steps, tol=3e-3)
+            schedule = Schedule(constants["lambda"], constants["sigma_0"], rho=1.0, steps=steps, tol=1e-3)
+            schedule = replace(schedule, plateau=_PLATEAU if overrides.get("tol") is None else None)
         case "learned":
             raise ValueError("The learned schedule needs weights trained in the loop, such as CUNet('restoration').")
         case "annealed":

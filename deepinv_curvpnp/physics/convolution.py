@@ -25,6 +25,11 @@ def filtered(x: Tensor, transfer: Tensor) -> Tensor:
     return torch.fft.irfftn(torch.fft.rfftn(x, dim=axes) * transfer, x.shape[axes[0] :], axes)
 
 
+def fast_length(least: int, multiple: int) -> int:
+    """A side for an FFT. ``multiple`` must be even: MKL takes 2 to 10 times as long on an odd side."""
+    return multiple * next_fast_len(math.ceil(least / multiple), real=True)
+
+
 class _Spectra(NamedTuple):
     transfer: Tensor
     eigenvalues: Tensor  # of the periodic A A^T, on the grid of y
@@ -51,7 +56,7 @@ class Convolution:
         self.grid = self.measured
         if not self.periodic:
             sides = (math.ceil((n + k - 1) / factor) for n, k in zip(blurred, size, strict=True))
-            self.grid = tuple(next_fast_len(side, real=True) for side in sides)
+            self.grid = tuple(fast_length(side, 4 if len(size) == 2 else 2) for side in sides)
         self._canvas = tuple(n * factor for n in self.grid)
         self._anchor = tuple(k - 1 if valid else k // 2 for k in size)
 

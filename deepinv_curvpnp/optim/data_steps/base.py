@@ -16,6 +16,7 @@ class DataStep(ABC):
     """
 
     factor = 1  #: By how much ``x`` is finer than ``y``.
+    settles = True  #: Whether the loop has little left to gain once the error of its iterates stops falling.
     amplification = 2.0  #: About the factor by which the step raises ``sigma``, which is where annealing ends.
 
     def __init__(self, y: Tensor, sigma: Tensor) -> None:

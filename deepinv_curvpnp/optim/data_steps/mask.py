@@ -12,7 +12,7 @@ class MaskStep(DataStep):
     :param mask: the factor on each pixel, if there is one.
     """
 
-    amplification = 1.0
+    amplification, settles = 1.0, False
 
     def __init__(self, y: Tensor, sigma: Tensor, mask: Tensor | None = None) -> None:
         super().__init__(y, sigma)

@@ -13,7 +13,7 @@ class MixedStep(DataStep):
 
     def __init__(self, choice: Tensor, first: DataStep, second: DataStep) -> None:
         self.choice, self.steps, self.factor = choice, (first, second), first.factor
-        self.amplification = first.amplification
+        self.amplification, self.settles = first.amplification, first.settles and second.settles
         super().__init__(first.y, self._either(lambda step: step.sigma))
 
     @property

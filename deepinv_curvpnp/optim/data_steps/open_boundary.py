@@ -12,6 +12,7 @@ from .start import open_start
 from .windowed import Windowed
 
 _STEPS, _STEPS_WITH_GAPS = 5, 15  # of conjugate gradients, whose preconditioner knows nothing of gaps
+_FAINT_DITHER = 0.1
 _LEAST_CONTRAST = 0.25  # the bright parts of a faint picture still have their errors
 
 
@@ -45,12 +46,16 @@ class OpenBoundaryStep(DataStep):
         self._windows, self._noise = Windowed(operator), MarginNoise()
         self._margin_level = each_image(white, y).minimum(self.sigma)
         self._dither_level = each_image(torch.as_tensor(dither).to(y), y) * self.sigma
+        # Gaps fill slowly, and dither holds the error up.
+        self.settles = missing is None and saturated is None and not torch.as_tensor(dither).gt(_FAINT_DITHER).any()
 
     def start(self) -> Tensor:
         if self.factor > 1:
             return self.operator.interpolate(self.y)
         return self._windows.solve(
-            lambda part, at, _: open_start(part, self.y[at], self.sigma, _within(self.saturated, at))
+            lambda part, at, window: open_start(
+                part, self.y[at], self.sigma, _within(self.saturated, at), self._windows.effort(window)
+            )
         )
 
     def first_error(self, sigma_0: float | Tensor) -> Tensor:
@@ -63,7 +68,7 @@ class OpenBoundaryStep(DataStep):
             seen = None if saturated is None else ~saturated | (part.forward(v[window]) < y)
             if (missing := _within(self.missing, at)) is not None:
                 seen = ~missing if seen is None else seen & ~missing
-            steps = _STEPS if seen is None else _STEPS_WITH_GAPS
+            steps = round(self._windows.effort(window) * (_STEPS if seen is None else _STEPS_WITH_GAPS))
             x = part.solve(v[window], y, alpha, seen, steps, tol=0)
             counted = torch.ones_like(y[:1, :1]) if seen is None else seen.to(y)
             return x + self._noise(part, counted, self._margin_level, self._dither_level, alpha, k, y.shape[1])

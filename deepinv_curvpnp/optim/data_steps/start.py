@@ -12,16 +12,20 @@ _SOFTENING, _SOFTEST = 80.0, 2.5  # a Gaussian's standard deviation in pixels: b
 
 
 @torch.no_grad()
-def open_start(operator: Convolution, y: Tensor, sigma: Tensor, saturated: Tensor | None) -> Tensor:
+def open_start(
+    operator: Convolution, y: Tensor, sigma: Tensor, saturated: Tensor | None, effort: float = 1.0
+) -> Tensor:
     """A softened total-variation deconvolution, for a blur with valid padding.
 
     A wrong guess of the margin sends smooth waves inwards, which no denoiser takes for noise; total variation keeps
     them out. But the denoiser would also keep the hard edges that it draws, so only its coarse part is used.
     A volume, for which that would take several times the memory, starts from the measurement.
+
+    :param effort: as for :func:`tv_deconvolve`.
     """
     if y.ndim == 5:
         return gaussian_filter(operator.interpolate(y), 1.0, radius=3)
     steps = _STEPS if saturated is None else _STEPS_SATURATED
-    x = tv_deconvolve(operator, y, 9 * sigma.square() + 1e-4, steps, saturated, sparse=True)
+    x = tv_deconvolve(operator, y, 9 * sigma.square() + 1e-4, steps, saturated, sparse=True, effort=effort)
     highlights = 0 if saturated is None else (x - 1).relu_()  # they stay in their lamps
     return gaussian_filter(x - highlights, (_SOFTENING * sigma).clamp_max(_SOFTEST), radius=7) + highlights

@@ -16,33 +16,41 @@ _UNSEEN_COST = 0.35
 
 @torch.no_grad()
 def tv_deconvolve(
-    operator: Convolution, y: Tensor, weight: Tensor, steps: int, saturated: Tensor | None = None, sparse: bool = False
+    operator: Convolution,
+    y: Tensor,
+    weight: Tensor,
+    steps: int,
+    saturated: Tensor | None = None,
+    sparse: bool = False,
+    effort: float = 1.0,
 ) -> Tensor:
     """Minimise ``|A x - y|^2 / 2 + weight TV(x)`` for a blur with valid padding, by ADMM on its periodic grid.
 
     :param saturated: the samples of ``y`` that only bound ``A x`` from below.
     :param sparse: make edges cheaper where they are already strong, and in the margin. Plain TV dims an edge that
         is only partly seen, and makes up for its light with waves in the flat areas further in.
+    :param effort: take only this share of the steps, at penalties that settle the inside sooner and the borders later.
     """
+    shrinkage, reweight_every = effort * _THRESHOLD, round(effort * _REWEIGHT_EVERY)
     grid, transfer = operator.grid, operator.spectra.transfer
     rows, columns = torch.fft.fftfreq(grid[0]).to(y)[:, None], torch.fft.rfftfreq(grid[1]).to(y)
     laplacian = 4 * ((torch.pi * rows).sin().square() + (torch.pi * columns).sin().square())
     inverse = 1 / (_DATA_PENALTY * operator.spectra.eigenvalues + laplacian)
     from_blurred = _DATA_PENALTY * transfer.conj() * inverse
-    pull = extend(torch.ones_like(y[:1, :1]), grid) / (1 + _DATA_PENALTY * weight / _THRESHOLD)
+    pull = extend(torch.ones_like(y[:1, :1]), grid) / (1 + _DATA_PENALTY * weight / shrinkage)
     data, bounded = extend(y, grid), None if saturated is None else extend(saturated, grid)
 
     x = F.pad(
         operator.interpolate(y), (0, grid[1] - operator.shape[1], 0, grid[0] - operator.shape[0]), mode="replicate"
     )
     blurred, slope = filtered(x, transfer), _gradient(x)
-    cost = _THRESHOLD * _neighbours(operator, y)
+    cost = shrinkage * _neighbours(operator, y)
     if sparse:
         seen = extend(operator.adjoint(torch.ones_like(y[:1, :1])).mean(1, keepdim=True).clamp(0, 1), grid)
         cost = cost * (_UNSEEN_COST + (1 - _UNSEEN_COST) * seen)
     threshold = cost
-    for step in range(steps):
-        if sparse and step and step % _REWEIGHT_EVERY == 0:
+    for step in range(round(effort * steps)):
+        if sparse and step and step % reweight_every == 0:
             threshold = cost / (1 + _size(_gradient(x)) / _EDGE)
         fitted = blurred.lerp(data, pull)
         if bounded is not None:

@@ -11,6 +11,7 @@ from ...tiling import ALL, LARGE, Index
 _LARGEST_WHOLE = LARGE  # pixels of x
 _WINDOW, _CONTEXT = 512, 48  # at least: small enough for a window's spectra to stay in cache
 _LARGEST_VOLUME, _BLOCK, _BLOCK_CONTEXT = 256**3, 256, 12  # the same in voxels, where context costs far more
+_INNER_EFFORT = 0.35
 
 
 class Windowed:
@@ -18,6 +19,11 @@ class Windowed:
 
     def __init__(self, whole: Convolution) -> None:
         self.whole, self._parts = whole, dict[tuple[int, ...], Convolution]()
+
+    def effort(self, window: Index) -> float:
+        """The share of a solver's steps that a window needs. Most of them settle borders, which an inner one drops."""
+        spans = zip(window[2:], self.whole.shape, strict=False)
+        return _INNER_EFFORT if all(span.start and span.stop < side for span, side in spans) else 1.0
 
     def solve(self, function: Callable[[Convolution, Index, Index], Tensor]) -> Tensor:
         """Join ``function(operator, index into y, index into x)`` over the windows."""
