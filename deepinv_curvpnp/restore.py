@@ -97,9 +97,9 @@ def deblur(
 def estimate_kernel(y: Tensor, family: str | None = None, **options: Any) -> Tensor:
     r"""Find the blur kernel :math:`k` in :math:`y = k * x + n` from each picture alone, with no size given.
 
-    Free-form kernels are found from coarse to fine under an :math:`\ell_0` prior on gradients (Xu, Zheng and Jia,
-    2013), and refined against the scene that the fast loop restores. They compete with fitted Gaussians, disks and
-    lines, and with no blur at all, by how well each explains the picture's power spectrum.
+    A free-form kernel is found from coarse to fine: in turns, a small network restores the scene, and the kernel is
+    fitted to its edges and to those of an :math:`\ell_0` cartoon (Xu, Zheng and Jia, 2013). It competes with fitted
+    Gaussians, disks and lines, and with no blur at all, by how well each explains the picture's power spectrum.
 
     :param y: images of shape (B, C, H, W). The channels of an image share one kernel.
     :param family: ``"gaussian"``, ``"disk"`` or ``"motion"``, to fit only that.

@@ -13,6 +13,7 @@ from skimage import data
 from deepinv_curvpnp import deblur, denoise, estimate_kernel
 from deepinv_curvpnp.benchmark.protocols import aligned_psnr
 from deepinv_curvpnp.blur import estimate
+from deepinv_curvpnp.blur.distance import kernel_error
 from deepinv_curvpnp.blur.families import moments
 from deepinv_curvpnp.cli.main import main
 from deepinv_curvpnp.files.kernels import read_kernel
@@ -67,6 +68,15 @@ def test_a_shake_that_rests_at_one_end_is_not_taken_for_sharp():
     kernel[..., : kernel.shape[-1] // 2 - 3] *= 5
     y, x = captured(kernel / kernel.sum(), side=256, level=3)
     assert aligned_psnr(deblur(y, fast=True), x, 10) > aligned_psnr(y, x, 10) + 3
+
+
+def test_a_long_curved_shake_is_found():
+    kernel, along = torch.zeros(61, 61), torch.linspace(-1, 1, 400)
+    kernel.index_put_(((30 + 18 * (3 * along).sin()).long(), (30 + 28 * along).long()), 1.5 + along, accumulate=True)
+    kernel = torch.from_numpy(ndimage.gaussian_filter(kernel / kernel.sum(), 0.6))
+    scene = torch.from_numpy(data.camera())[None, None] / 255
+    y = noisy(Convolution(kernel[None, None], (512, 512), padding="valid").forward(scene), 2.55)
+    assert kernel_error(found(y).kernel[0, 0], kernel)[0] < 0.4
 
 
 def test_a_straight_motion_is_fitted():

@@ -3,10 +3,9 @@
 from functools import cached_property
 
 import torch
-from scipy.fft import next_fast_len
 from torch import Tensor
 
-from ..physics.convolution import extend
+from ..physics.convolution import extend, fast_length
 
 
 def transfer(kernel: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -39,12 +38,12 @@ class Canvas:
     def __init__(self, picture: Tensor, usable: Tensor, reach: int) -> None:
         self.size, y = picture.shape, picture
         for _ in range(2):
-            length = 8 * next_fast_len(-(-(len(y) + reach + 8) // 8), real=True)  # as the networks take it
+            length = fast_length(len(y) + reach + 4, 8)  # as the networks take it
             ramp = torch.linspace(0, 1, length - len(y) + 2, device=y.device)[1:-1, None]
             y = torch.cat([y, torch.lerp(y[-1], y[0], ramp)]).T
         self.y, self.shape = y.contiguous(), tuple(y.shape)
         self.framed, self.seen = extend(torch.ones_like(picture), self.shape), extend(usable.to(y), self.shape)
-        rim = reach // 4 + 1
+        rim = reach // 3 + 1
         #: Where differences can be trusted: beyond the frame, the scene is a guess.
         self.inner = self.seen * self.seen.roll(-1, 0) * self.seen.roll(-1, 1)
         self.inner *= self.framed.roll((rim, rim), (0, 1)) * self.framed.roll((-rim, -rim), (0, 1))
@@ -59,6 +58,11 @@ class Canvas:
     def slopes(self) -> Tensor:
         """The picture's gradient."""
         return gradient(self.y)
+
+    @cached_property
+    def contrast(self) -> float:
+        """The picture's standard deviation, kept above zero."""
+        return float(self.y.std()) + 1e-3
 
     def image(self, spectrum: Tensor) -> Tensor:
         """From a half spectrum."""

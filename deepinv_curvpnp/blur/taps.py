@@ -5,54 +5,54 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
-from scipy.fft import next_fast_len
 from torch import Tensor
 
-from ..physics.convolution import crop
-from .canvas import laplacian, transfer
+from ..physics.convolution import crop, extend, fast_length
 
-_ISLAND = 0.03  # a patch of taps with less of the light is noise
+_RIDGE, _PENALTY = 0.03, 0.3  # on a kernel's change and on the splitting's gap, as shares of the edges' energy
+_SPLITS = 5  # steps of ADMM
 
 
-class Evidence:
-    """The normal equations for a kernel of this shape, from the gradients of a sharp and of a blurred image.
+class Fit:
+    """Least squares for the change of a kernel, on a grid little larger than it.
 
-    The matrix is a small autocorrelation, so using them costs nothing like an image.
+    The edges' autocorrelation is tapered to fit that grid, which alters a step's length but not where the steps end.
 
-    :param spread: the power spectrum of the uncertainty in ``sharp``. Without it, a fit drifts towards no blur.
+    :param edges: the scene's gradient, times the root of each pixel's weight.
+    :param variance: the power spectrum of their uncertainty.
     """
 
-    def __init__(self, sharp: Tensor, blurred: Tensor, shape: Sequence[int], spread: Tensor | float = 0.0) -> None:
-        spectrum, (height, width) = torch.fft.rfft2(sharp), shape
+    def __init__(self, kernel: Tensor, edges: Tensor, variance: Tensor | float = 0.0) -> None:
+        self.kernel, self._shape = kernel, edges.shape[1:]
+        self._grid = [fast_length(3 * side // 4 * 2 + 4, 2) for side in kernel.shape]
+        self._lags = [torch.fft.fftfreq(side, 1 / side, device=kernel.device).round().long() for side in self._grid]
+        taper = torch.outer(*(1 - lags.abs() * 2 / len(lags) for lags in self._lags))
+        spectrum = torch.fft.rfft2(edges)
+        auto = self._near((spectrum.conj() * spectrum).sum(0) + variance) * taper
+        self._energy = auto[0, 0] + 1e-12
+        self._gain = 1 / (torch.fft.rfft2(auto).real / self._energy + _RIDGE + _PENALTY)
 
-        def lags(power: Tensor, rows: int, columns: int) -> Tensor:
-            return (
-                torch.fft.irfft2(power, sharp.shape[1:]).roll((rows // 2, columns // 2), (0, 1))[:rows, :columns].cpu()
-            )
+    def step(self, cross: Tensor) -> Tensor:
+        """The unconstrained change, given the spectrum of the edges' correlation with what they do not explain."""
+        pull = self._near(cross).roll([side // 2 for side in self.kernel.shape], (0, 1)) / self._energy
+        return self._solved(pull)
 
-        auto = lags((spectrum.real.square() + spectrum.imag.square()).sum(0) + spread, 2 * height - 1, 2 * width - 1)
-        self.cross = lags((spectrum.conj() * torch.fft.rfft2(blurred)).sum(0), height, width)
-        self.energy, self.grid = float(auto.max()), tuple(next_fast_len(max(3, side), real=True) for side in auto.shape)
-        self.normal = transfer(auto, self.grid).real
+    def taps(self, step: Tensor) -> Tensor:
+        """The non-negative kernel after that step, by ADMM."""
+        start, inside = extend(self.kernel, self._grid), extend(torch.ones_like(self.kernel), self._grid)
+        free = moved = start + step
+        for _ in range(_SPLITS):
+            taps = moved.relu() * inside
+            dual = moved - taps
+            moved = free + dual + _PENALTY * self._solved(taps - dual - start)
+        return crop(moved.relu(), self.kernel.shape)
 
-    def fit(self, kernel: Tensor, steps: int, ridge: float = 0.0, smoothness: float = 0.0) -> Tensor:
-        """Non-negative least squares, by accelerated projection from ``kernel``.
+    def _near(self, spectrum: Tensor) -> Tensor:
+        rows, columns = (lags % side for lags, side in zip(self._lags, self._shape, strict=True))
+        return torch.fft.irfft2(spectrum, self._shape)[rows][:, columns]
 
-        :param ridge: with ``smoothness``, penalties on the taps and their differences, as shares of the edges' energy.
-        """
-        if not self.energy > 0:
-            return kernel
-        normal = self.normal + self.energy * (ridge + smoothness * laplacian(self.grid, self.normal))
-        rate = 1 / float(normal.max())
-        taps = ahead = kernel.cpu()
-        for step in range(steps):
-            taps, last = ahead.sub(self._apply(normal, ahead) - self.cross, alpha=rate).relu_(), taps
-            ahead = torch.lerp(last, taps, 1 + step / (step + 3))
-        return (taps / taps.sum()).to(kernel) if taps.sum() > 0 else kernel
-
-    def _apply(self, normal: Tensor, taps: Tensor) -> Tensor:
-        return crop(torch.fft.irfft2(torch.fft.rfft2(taps, self.grid) * normal, self.grid), taps.shape)
+    def _solved(self, pull: Tensor) -> Tensor:
+        return torch.fft.irfft2(torch.fft.rfft2(pull) * self._gain, self._grid)
 
 
 def reframed(kernel: Tensor, shape: Sequence[int]) -> Tensor:
@@ -61,35 +61,31 @@ def reframed(kernel: Tensor, shape: Sequence[int]) -> Tensor:
     return F.pad(kernel, (columns, columns, rows, rows))
 
 
-def pruned(kernel: Tensor, floor: float) -> Tensor:
-    """Without the taps below this share of the largest, and without small islands."""
-    taps = kernel.cpu().numpy()
-    taps = taps * (taps > floor * taps.max())
-    labels, count = ndimage.label(taps > 0, np.ones((3, 3)))
-    light = np.bincount(labels.ravel(), taps.ravel(), count + 1)
-    taps = taps * (light >= min(_ISLAND * taps.sum(), light.max()))[labels]
-    return torch.from_numpy(taps / taps.sum()).to(kernel)
+def frame(kernel: Tensor, margin: int, most: int, lost: float = 0.002) -> list[int]:
+    """The padding that centres a kernel on its centroid, with ``margin`` around all but ``lost`` of its light.
 
-
-def framed(kernel: Tensor, margin: int, most: int, lost: float = 0.002) -> Tensor:
-    """Centred on its centroid to the nearest pixel, with ``margin`` around all but ``lost`` of its light.
-
-    :param most: the longest side to return.
+    :param most: the longest side that it may then have.
     """
-    for _ in range(2):
-        profile, positions = kernel.sum(1), torch.arange(len(kernel), device=kernel.device)
-        centre, light = round(float(profile @ positions.to(profile) / profile.sum())), profile.cumsum(0) / profile.sum()
+    padding = []
+    for profile in (kernel.detach().sum(axis).cpu().numpy() for axis in (0, 1)):
+        centre, light = round(profile @ np.arange(len(profile)) / profile.sum()), profile.cumsum() / profile.sum()
         first, last = int((light <= lost / 2).sum()), int((light < 1 - lost / 2).sum())
         radius = min(max(centre - first, last - centre) + margin, most // 2)
-        kernel = F.pad(kernel.T, (radius - centre, centre + radius + 1 - len(kernel)))
+        padding += [radius - centre, centre + radius + 1 - len(profile)]
+    return padding
+
+
+def framed(kernel: Tensor, most: int, lost: float = 0.002, margin: int = 0) -> Tensor:
+    """In its :func:`frame`."""
+    kernel = F.pad(kernel, frame(kernel, margin, most, lost))
     return kernel / kernel.sum()
 
 
-def enlarged(kernel: Tensor, ratio: float) -> Tensor:
-    """The same blur on a grid that is finer by ``ratio``."""
+def resized(kernel: Tensor, ratio: float) -> Tensor:
+    """The same blur on a grid that is finer by ``ratio``, or below 1 coarser."""
     for _ in range(2):
-        radius = int((len(kernel) // 2 + 1) * ratio)
+        radius = int(len(kernel) // 2 * ratio + max(1, ratio))
         fine = torch.arange(-radius, radius + 1, device=kernel.device)[:, None] / ratio
-        weights = (1 - (fine - torch.arange(len(kernel), device=kernel.device) + len(kernel) // 2).abs()).relu()
-        kernel = (weights @ kernel).T
+        apart = fine - torch.arange(len(kernel), device=kernel.device) + len(kernel) // 2
+        kernel = ((1 - apart.abs() * min(1, ratio)).relu() @ kernel).T
     return kernel / kernel.sum()

@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..optim.symmetry import turn
 from .canvas import Canvas
 
-_SIDES, _KERNELS_A_SIDE = (320, 512), 8  # a view holds this many kernels across, within these sides
+_SIDES, _REACHES_A_SIDE = (384, 704), 14  # a view is this many margins across, within these sides
 _CELL = 16
 
 
@@ -20,16 +21,16 @@ class Views:
 
     def __init__(self, picture: Tensor, usable: Tensor) -> None:
         self.shape, self._scales = picture.shape, {1.0: (picture, usable)}
-        self._canvases: dict[tuple[float, int], Canvas] = {}
+        self._windows: dict[tuple[float, int], tuple[slice, slice]] = {}
 
-    def canvas(self, scale: float, reach: int) -> Canvas:
-        """The part with the most edges in every direction, for a kernel of up to ``reach`` pixels a side."""
-        reach = -(-reach // 8) * 8
-        if (scale, reach) not in self._canvases:
-            picture, usable = self._reduced(scale)
-            window = _busiest(picture, usable, min(max(_KERNELS_A_SIDE * reach, _SIDES[0]), _SIDES[1]))
-            self._canvases[scale, reach] = Canvas(picture[window], usable[window], reach)
-        return self._canvases[scale, reach]
+    def canvas(self, scale: float, reach: int, symmetry: int = 0) -> Canvas:
+        """The part with the most edges in every direction, with a margin of ``reach`` pixels, and turned."""
+        picture, usable = self.reduced(scale)
+        side = min(max(_REACHES_A_SIDE * reach // 64 * 64, _SIDES[0]), _SIDES[1])
+        if (scale, side) not in self._windows:
+            self._windows[scale, side] = _busiest(picture, usable, side)
+        picture, usable = (turn(part[self._windows[scale, side]], symmetry) for part in (picture, usable))
+        return Canvas(picture, usable, reach)
 
     def sharpest(self, side: int, reach: int) -> Canvas:
         """The part with the most of the finest detail, away from saturation."""
@@ -44,11 +45,13 @@ class Views:
 
     def part(self, scale: float, side: int) -> "Views":
         """The views of the busiest square of this side, in a reduced copy."""
-        picture, usable = self._reduced(scale)
+        picture, usable = self.reduced(scale)
         window = _busiest(picture, usable, side)
         return Views(picture[window], usable[window])
 
-    def _reduced(self, scale: float) -> tuple[Tensor, Tensor]:
+    def reduced(self, scale: float) -> tuple[Tensor, Tensor]:
+        """The picture and its usable pixels at a scale."""
+        scale = round(scale, 6)
         if scale not in self._scales:
             size = [max(1, round(side * scale)) for side in self.shape]
             source = self._scales[min(known for known in self._scales if known >= min(1, 2 * scale))]

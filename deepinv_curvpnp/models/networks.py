@@ -10,7 +10,8 @@ import torch
 from ..hardware import Precision
 from .cunet import CUNet
 from .fast import FastDenoiser
-from .weights import SHIPPED, Source
+from .finder import KernelFinder
+from .weights import SHIPPED, Location, Source
 
 Role = Literal["gaussian", "photo", "restoration"]
 
@@ -19,11 +20,13 @@ Role = Literal["gaussian", "photo", "restoration"]
 class Networks:
     """Every network that a call can use: each a :class:`CUNet`, or the name or path of its weights.
 
-    A network is loaded when it is first needed. If you replace all three, no shipped file is read.
+    A network is loaded when it is first needed. If you replace all three, no shipped file is read but the
+    ``finder``'s, and that only to estimate a kernel.
 
     :param gaussian: reads and removes white noise. It also estimates each iterate's error for a denoiser that cannot.
     :param photo: reads the measurement's noise level, and removes correlated noise.
     :param restoration: the denoiser inside the loop.
+    :param finder: a :class:`KernelFinder` or its weights.
     :param tile: as for :class:`CUNet`; it applies to all three, and your own modules are left as they were.
     :param precision: likewise.
     :param show_progress_bar: likewise.
@@ -38,6 +41,7 @@ class Networks:
     gaussian: CUNet | Source = "gaussian"
     photo: CUNet | Source = "photo"
     restoration: CUNet | Source = "restoration"
+    finder: KernelFinder | Location = "finder"
     tile: int | None = 1024
     precision: Precision = None
     show_progress_bar: bool = False
@@ -53,6 +57,13 @@ class Networks:
             network.show_progress_bar = self.show_progress_bar
             self._loaded[role, device] = network
         return self._loaded[role, device]
+
+    def finder_on(self, device: torch.device) -> KernelFinder:
+        """The kernel finder."""
+        with torch.inference_mode(False):
+            finder = deepcopy(self.finder) if isinstance(self.finder, KernelFinder) else KernelFinder(self.finder)
+        finder.precision = self.precision
+        return finder.to(device).requires_grad_(False)
 
     def denoiser(self, role: Role, device: torch.device) -> CUNet | FastDenoiser:
         """What removes noise in that role."""

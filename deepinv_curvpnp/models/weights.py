@@ -52,6 +52,14 @@ def read_weights(source: Source) -> tuple[State, dict[str, Any]]:
     return state, metadata
 
 
+def load_finder(finder: torch.nn.Module, source: Location) -> None:
+    """Give a kernel finder the weights of a shipped name or a file."""
+    try:
+        finder.load_state_dict(load_file(_locate(source)))
+    except (SafetensorError, RuntimeError) as error:
+        raise ValueError(f"The weights file {source} is damaged or is not a kernel finder.") from error
+
+
 def write_weights(path: Location, state: State, metadata: dict[str, Any], dtype: torch.dtype | None = None) -> None:
     """Write atomically, by default in float16 only if that loses nothing."""
     state = {name: tensor.detach().cpu() for name, tensor in state.items()}
@@ -64,7 +72,9 @@ def write_weights(path: Location, state: State, metadata: dict[str, Any], dtype:
 
 def _locate(source: Location) -> Path:
     name = "gaussian" if source == "download" else source  # deepinv's word for a model's default weights
-    path = Path(__file__).parents[1] / "weights" / f"{name}.safetensors" if name in SHIPPED else Path(source)
+    path = (
+        Path(__file__).parents[1] / "weights" / f"{name}.safetensors" if name in (*SHIPPED, "finder") else Path(source)
+    )
     if not path.is_file():
         raise FileNotFoundError(f"No weights file {str(source)!r}. The shipped weights are {', '.join(SHIPPED)}.")
     return path

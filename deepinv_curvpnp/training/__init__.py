@@ -1,6 +1,7 @@
 """Training and fine-tuning C-UNet on deepinv's Trainer."""
 
 from .data import Crops
+from .finder.fit import train_finder
 from .folder import ImageFiles
 from .losses import DenoisingLoss, LogErrorLoss, NoiseEstimationLoss, SupervisedAttentionLoss
 from .noise import CameraNoise, MixedWhiteNoise, UniformWhiteNoise
@@ -25,4 +26,5 @@ __all__ = [
     "SupervisedAttentionLoss",
     "UniformWhiteNoise",
     "train",
+    "train_finder",
 ]
