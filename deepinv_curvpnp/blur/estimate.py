@@ -9,7 +9,6 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..models import Networks
-from ..models.finder import KernelFinder
 from ..noise.blocks import on_grid
 from ..physics.convolution import crop
 from .families import FAMILIES, fit_family, kernel_of, moments
@@ -22,10 +21,10 @@ from .views import Views
 _LARGEST, _SMALLEST_PICTURE = 101, 48  # pixels a side: of a kernel on the grid that is searched, and of a picture
 _PART, _PREVIEW = 1536, 800_000  # of a large picture: the side that is searched, and the pixels that size up its blur
 _BAR = "{l_bar}{bar}| {elapsed}"
-_DRAFTS, _FAST_DRAFTS = 6, 2
+_DRAFTS, _FAST_DRAFTS = 6, 2  # the searches that begin
 _POLISHED = 35  # the longest side of a kernel that the full network improves
 _BELIEVED = 0.04  # the support from which a kernel is used. Sharp photographs give up to 0.01
-_ODD = 0.1  # a picture whose spectrum is odder, and whose draft is wide, is blurred even if no kernel is believed
+_ODD = 0.1  # a picture with a wide draft and an odder spectrum is blurred, even if the draft is not believed
 _NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
 #: The side of a sharp subject, and its support for a kernel: -0.4 or less, where that of a blurred part is above -0.1.
 _SUBJECT, _SUBJECT_SUPPORT = 64, -0.2
@@ -60,10 +59,8 @@ def find_blur(picture: Tensor, usable: Tensor, networks: Networks, family: str |
     if min(picture.shape) < _SMALLEST_PICTURE or high <= low or not usable.any():
         return Estimate(picture.new_ones(1, 1), "sharp")
     gain = 0.85 / (high - low)
-    with tqdm(total=1, desc="kernel", leave=False, disable=not networks.show_progress_bar, bar_format=_BAR) as bar:
-        views, scale = _bounded(
-            Views((picture - low).mul_(gain).add_(0.05), usable), networks.finder_on(picture.device)
-        )
+    with tqdm(total=200, desc="kernel", leave=False, disable=not networks.show_progress_bar, bar_format=_BAR) as bar:
+        views, scale = _bounded(Views((picture - low).mul_(gain).add_(0.05), usable), networks)
         found = _search(views, networks, _LEAST_SIGMA * gain, family, bar)
     found = found._replace(doubt=found.doubt * min(1, high - low))
     if scale == 1 or found.kernel.numel() == 1:
@@ -71,11 +68,12 @@ def find_blur(picture: Tensor, usable: Tensor, networks: Networks, family: str |
     return Estimate(framed(resized(found.kernel, 1 / scale), max(picture.shape)), "free-form", found.doubt)
 
 
-def _bounded(views: Views, finder: KernelFinder) -> tuple[Views, float]:
+def _bounded(views: Views, networks: Networks) -> tuple[Views, float]:
     """A part of a large picture, reduced until its blur fits the search; and that reduction."""
     if views.shape.numel() <= _PART**2:
         return views, 1.0
     preview = (_PREVIEW / views.shape.numel()) ** 0.5
+    finder = networks.finder_on(views.reduced(1.0)[0].device)
     extent = max(coarse_to_fine(finder, views.part(preview, _PART), _LARGEST, 1, lambda _: None).kernel.shape) / preview
     scale = min(1.0, 0.8 * _LARGEST / extent)
     return views.part(scale, _PART), scale
@@ -100,7 +98,8 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
     if spectrum.support(found.kernel) < _BELIEVED:
         return Estimate(none, "unexplained" if spectrum.oddness > _ODD else "sharp")
     if found.name == "free-form" and not networks.fast and max(draft.shape) <= _POLISHED:
-        return found._replace(kernel=polished(networks.get("restoration", none.device), canvas, draft, sigma, most))
+        network = networks.get("restoration", none.device)
+        return found._replace(kernel=polished(network, canvas, draft, sigma, most, bar.update))
     return found
 
 

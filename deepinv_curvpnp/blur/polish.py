@@ -1,5 +1,7 @@
 """A short kernel's last rounds, against the scene that the full loop restores with it."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -34,8 +36,10 @@ class _CanvasStep(DataStep):
         return v + self.canvas.image(torch.fft.rfft2(seen * residual) * gain)
 
 
-def polished(network: CUNet, canvas: Canvas, kernel: Tensor, sigma: float, most: int) -> Tensor:
-    """By expectation-maximisation."""
+def polished(
+    network: CUNet, canvas: Canvas, kernel: Tensor, sigma: float, most: int, advance: Callable[[int], object]
+) -> Tensor:
+    """By expectation-maximisation. ``advance`` is told each step of the work, in percent."""
     for _ in range(_ROUNDS):
         kernel = framed(kernel, most, 0.01, margin=2)
         step, schedule = _CanvasStep(canvas, kernel, sigma), choose_schedule(None, network)
@@ -43,6 +47,7 @@ def polished(network: CUNet, canvas: Canvas, kernel: Tensor, sigma: float, most:
         for k in range(_CALLS):
             v, _, level = hqs_step(step, network, schedule, k, v, level)
         kernel = _refitted(canvas, kernel, step.blur, v[0, 0], sigma)
+        advance(100 // _ROUNDS)
     return framed(kernel, most)
 
 

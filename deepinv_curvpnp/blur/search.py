@@ -41,13 +41,13 @@ def reach_of(kernel: Tensor, most: int) -> int:
 
 
 def coarse_to_fine(
-    finder: KernelFinder, views: Views, most: int, count: int, advance: Callable[[float], object]
+    finder: KernelFinder, views: Views, most: int, count: int, advance: Callable[[int], object]
 ) -> Draft:
     """The best draft at full scale. Small scales cost little and decide much, so several drafts go through them.
 
     :param most: the longest side that a kernel may have.
     :param count: the drafts that begin.
-    :param advance: is told each share of the work that is done.
+    :param advance: is told each step of the work, in percent.
     """
     scales, none = scales_of(views, most), views.reduced(1.0)[0].new_ones(1, 1)
     drafts = [Draft(symmetry, none) for symmetry in range(count)]
@@ -61,7 +61,7 @@ def coarse_to_fine(
             drafts = sorted(drafts, key=lambda d: _SELF_DOUBT * d.log_error - spectrum.support(d.kernel))[:room]
         if scale < 1:
             drafts = [draft._replace(kernel=framed(resized(draft.kernel, 1 / RATIO), most)) for draft in drafts]
-        advance(scale / sum(scales))
+        advance(int(100 * scale / sum(scales)))
     return drafts[0]
 
 
