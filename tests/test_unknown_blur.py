@@ -107,7 +107,7 @@ def test_each_page_has_its_own_kernel_and_channels_share_one():
 
 
 def test_a_large_picture_is_searched_on_a_reduced_copy(monkeypatch):
-    for name, value in {"_PART": 300, "_PREVIEW": 256**2, "_LARGEST": 31}.items():
+    for name, value in {"_PART": 300, "_PREVIEW": 256**2, "_LARGEST": 31, "_FRAME": 55}.items():
         monkeypatch.setattr(estimate, name, value)
     y = noisy(Blur(named_kernel("motion:39,30"), use_fft=True).A(torch.from_numpy(data.camera())[None, None] / 255), 1)
     major, _, angle = moments(found(y).kernel[0, 0])

@@ -19,9 +19,10 @@ from .taps import framed, reframed, resized
 from .views import Views
 
 _LARGEST, _SMALLEST_PICTURE = 101, 48  # pixels a side: of a kernel on the grid that is searched, and of a picture
+_FRAME = 181  # such a kernel needs far more room: it is centred on its centroid, and wider at a coarse scale
 _PART, _PREVIEW = 1536, 800_000  # of a large picture: the side that is searched, and the pixels that size up its blur
 _BAR = "{l_bar}{bar}| {elapsed}"
-_DRAFTS, _FAST_DRAFTS = 6, 2  # the searches that begin
+_DRAFTS, _FAST_DRAFTS = 8, 2  # the searches that begin
 _POLISHED = 35  # the longest side of a kernel that the full network improves
 _BELIEVED = 0.04  # the support from which a kernel is used. Sharp photographs give up to 0.01
 _ODD = 0.1  # a picture with a wide draft and an odder spectrum is blurred, even if the draft is not believed
@@ -74,18 +75,20 @@ def _bounded(views: Views, networks: Networks) -> tuple[Views, float]:
         return views, 1.0
     preview = (_PREVIEW / views.shape.numel()) ** 0.5
     finder = networks.finder_on(views.reduced(1.0)[0].device)
-    extent = max(coarse_to_fine(finder, views.part(preview, _PART), _LARGEST, 1, lambda _: None).kernel.shape) / preview
+    extent = max(coarse_to_fine(finder, views.part(preview, _PART), _FRAME, 1, lambda _: None).kernel.shape) / preview
     scale = min(1.0, 0.8 * _LARGEST / extent)
     return views.part(scale, _PART), scale
 
 
 def _search(views: Views, networks: Networks, least_sigma: float, family: str | None, bar: tqdm) -> Estimate:
-    most, none = min(_LARGEST, min(views.shape) // 3 | 1), views.reduced(1.0)[0].new_ones(1, 1)
+    most, none = min(_FRAME, min(views.shape) // 3 | 1), views.reduced(1.0)[0].new_ones(1, 1)
     count = _FAST_DRAFTS if networks.fast else _DRAFTS
     _, draft, log_error = coarse_to_fine(networks.finder_on(none.device), views, most, count, bar.update)
     canvas = views.canvas(1.0, reach_of(draft, most))
     spectrum = Spectrum(canvas)
-    merit, name = max(fit_family(one, spectrum, draft, most) for one in ([family] if family else FAMILIES))
+    merit, name = max(
+        fit_family(one, spectrum, draft, min(most, _LARGEST)) for one in ([family] if family else FAMILIES)
+    )
     if family or merit > spectrum.support(draft):
         found = Estimate(kernel_of(name).to(none), name)
     else:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..models.finder import KernelFinder
 from ..optim.symmetry import turn, turn_back
+from .families import kernel_of
 from .rounds import Guess, improved
 from .spectrum import Spectrum
 from .taps import framed, resized
@@ -18,6 +19,7 @@ _COARSEST, _NARROWEST = 40, 4  # pixels, at the coarsest scale: of the picture, 
 _ROUNDS, _SMALL_ROUNDS, _LAST_ROUNDS = 6, 10, 10  # at each scale, at one with few pixels, and at the last
 _SMALL = 160**2
 _PIXELS = 560**2  # that the drafts which go on to a scale may take together in a round
+_BLOB = "gaussian:1.2"  # where every other draft begins; from no blur, a wide shake is often lost
 _SELF_DOUBT = 0.05  # the weight of a draft's estimate of its log error, against its support
 
 
@@ -50,7 +52,7 @@ def coarse_to_fine(
     :param advance: is told each step of the work, in percent.
     """
     scales, none = scales_of(views, most), views.reduced(1.0)[0].new_ones(1, 1)
-    drafts = [Draft(symmetry, none) for symmetry in range(count)]
+    drafts = [Draft(n, kernel_of(_BLOB).to(none) if n % 2 else none) for n in range(count)]
     for scale in scales:
         limit = max(3, int(most * scale) | 1)
         drafts = [_advanced(finder, views, scale, limit, draft) for draft in drafts]
