@@ -26,6 +26,7 @@ _DRAFTS, _FAST_DRAFTS = 8, 2  # the searches that begin
 _POLISHED = 35  # the longest side of a kernel that the full network improves
 _BELIEVED = 0.04  # the support from which a kernel is used. Sharp photographs give up to 0.01
 _ODD = 0.1  # a picture with a wide draft and an odder spectrum is blurred, even if the draft is not believed
+_LENS = 1.3  # pixels of standard deviation; a round draft below it is a Gaussian or a disk, plus the scene's own grain
 _NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
 #: The side of a sharp subject, and its support for a kernel: -0.4 or less, where that of a blurred part is above -0.1.
 _SUBJECT, _SUBJECT_SUPPORT = 64, -0.2
@@ -86,10 +87,10 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
     _, draft, log_error = coarse_to_fine(networks.finder_on(none.device), views, most, count, bar.update)
     canvas = views.canvas(1.0, reach_of(draft, most))
     spectrum = Spectrum(canvas)
-    merit, name = max(
-        fit_family(one, spectrum, draft, min(most, _LARGEST)) for one in ([family] if family else FAMILIES)
-    )
-    if family or merit > spectrum.support(draft):
+    major, minor, _ = moments(draft)
+    named = [family] if family else ["gaussian", "disk"] if major < _LENS and minor > major / 2 else None
+    merit, name = max(fit_family(one, spectrum, draft, min(most, _LARGEST)) for one in named or FAMILIES)
+    if named or merit > spectrum.support(draft):
         found = Estimate(kernel_of(name).to(none), name)
     else:
         found = Estimate(draft, "free-form", float(np.interp(log_error, _LOG_ERRORS, _DOUBTS)))
