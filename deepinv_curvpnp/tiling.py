@@ -5,7 +5,7 @@ deepinv's tiling cannot keep tiles on a U-Net's sampling grid, nor cut a noise m
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import torch
@@ -30,18 +30,20 @@ class Window(NamedTuple):
         return cls(*((slice(None), slice(None), *spans) for spans in zip(*axes, strict=True)))
 
 
-def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1) -> list[Window]:
+def windows(shape: Sequence[int], tile: int, halo: int | Sequence[int], align: int = 1, rim: int = 0) -> list[Window]:
     """Cover an image with near-equal cores of at most ``tile`` a side, each with ``halo`` pixels of context.
 
     :param halo: or one value for each of the last axes, which may be three.
     :param align: every core starts on a multiple of it.
+    :param rim: the width of narrow cores along the borders, where an axis has room for them.
     """
 
     def spans(length: int, halo: int) -> list[Spans]:
-        step = align * math.ceil(length / math.ceil(length / tile) / align)
+        edge = rim if length > 4 * rim else 0
+        step = align * math.ceil((length - 2 * edge) / math.ceil((length - 2 * edge) / tile) / align)
         found = []
-        for start in range(0, length, step):
-            stop, first = min(start + step, length), max(0, start - halo)
+        for start, stop in pairwise(sorted({0, *range(edge, length - edge, step), length - edge, length})):
+            first = max(0, start - halo)
             found.append(
                 (slice(first, min(stop + halo, length)), slice(start - first, stop - first), slice(start, stop))
             )

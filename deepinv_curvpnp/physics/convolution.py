@@ -204,11 +204,10 @@ class Convolution:
             x[(slice(None), slice(None), *(slice(n, None) for n in starts))], [n * self.factor for n in self.measured]
         )
 
-    def windows(self, tile: int, halo: int | Sequence[int]) -> list[tuple[Index, Window]]:
+    def windows(self, tile: int, halo: int | Sequence[int], rim: int = 0) -> list[tuple[Index, Window]]:
         """Split a problem with valid padding into smaller ones: each a part of ``y``, and the window of ``x`` it saw.
 
-        :param tile: in pixels of ``x``.
-        :param halo: likewise: a number, or one value an axis.
+        The arguments are those of :func:`~deepinv_curvpnp.tiling.windows`, in pixels of ``x``.
         """
 
         def fine(outer: slice, core: slice, axis: int) -> tuple[slice, slice, slice]:
@@ -220,7 +219,7 @@ class Convolution:
             return slice(first, last), slice(start - first, stop - first), slice(start, stop)
 
         halos = [halo] * len(self.shape) if isinstance(halo, int) else halo
-        parts = windows(self.measured, tile // self.factor, [halo // self.factor for halo in halos])
+        parts = windows(self.measured, tile // self.factor, [n // self.factor for n in halos], rim=rim // self.factor)
         axes = range(-len(self.shape), 0)
         return [(y.outer, Window.of(*(fine(y.outer[axis], y.core[axis], axis) for axis in axes))) for y in parts]
 

@@ -13,16 +13,9 @@ class MarginNoise:
         self._draws: dict[tuple[int, ...], Tensor] = {}
 
     def __call__(
-        self,
-        part: Convolution,
-        seen: Tensor,
-        level: Tensor,
-        dither: Tensor | None,
-        alpha: Tensor,
-        k: int,
-        channels: int,
+        self, part: Convolution, seen: Tensor, level: Tensor, dither: Tensor | None, k: int, channels: int
     ) -> Tensor:
-        """What the data step would have made of white noise at ``level`` wherever ``seen`` is 0, and beyond it.
+        """White noise on the operator's grid, at ``level`` wherever ``seen`` is 0 and beyond it.
 
         :param dither: the level of more noise, everywhere.
         """
@@ -31,4 +24,4 @@ class MarginNoise:
             self._draws[part.grid] = draw.to(level)
         level = (1 - extend(seen, part.grid)) * level
         noise = self._draws[part.grid].roll((37 * k, 53 * k), (-2, -1))
-        return part.periodic_response((level if dither is None else level.hypot(dither)) * noise, alpha)
+        return (level if dither is None else level.hypot(dither)) * noise

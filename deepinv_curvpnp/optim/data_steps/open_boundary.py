@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...physics.convolution import Convolution
+from ...physics.convolution import Convolution, extend
 from ...physics.linear import each_image
 from ...tiling import Index
 from .base import DataStep
@@ -11,7 +11,7 @@ from .margin import MarginNoise
 from .start import open_start
 from .windowed import Windowed
 
-_STEPS, _STEPS_WITH_GAPS = 5, 15  # of conjugate gradients, whose preconditioner knows nothing of gaps
+_STEPS, _STEPS_WITH_BOTH = 5, 15  # of conjugate gradients, whose preconditioner knows neither borders nor gaps
 _FAINT_DITHER = 0.1
 _LEAST_CONTRAST = 0.25  # the bright parts of a faint picture still have their errors
 
@@ -43,7 +43,7 @@ class OpenBoundaryStep(DataStep):
         super().__init__(y, sigma)
         self.operator, self.factor, self.saturated = operator, operator.factor, saturated
         self.missing, self.ceiling, self.contrast = missing, ceiling, contrast
-        self._windows, self._noise = Windowed(operator), MarginNoise()
+        self._windows, self._noise = Windowed(operator, narrow_rim=True), MarginNoise()
         self._margin_level = each_image(white, y).minimum(self.sigma)
         self._dither_level = each_image(torch.as_tensor(dither).to(y), y) * self.sigma
         # Gaps fill slowly, and dither holds the error up.
@@ -54,7 +54,7 @@ class OpenBoundaryStep(DataStep):
             return self.operator.interpolate(self.y)
         return self._windows.solve(
             lambda part, at, window: open_start(
-                part, self.y[at], self.sigma, _within(self.saturated, at), self._windows.effort(window)
+                part, self.y[at], self.sigma, _within(self.saturated, at), self._windows.is_inner(window)
             )
         )
 
@@ -68,10 +68,13 @@ class OpenBoundaryStep(DataStep):
             seen = None if saturated is None else ~saturated | (part.forward(v[window]) < y)
             if (missing := _within(self.missing, at)) is not None:
                 seen = ~missing if seen is None else seen & ~missing
-            steps = round(self._windows.effort(window) * (_STEPS if seen is None else _STEPS_WITH_GAPS))
-            x = part.solve(v[window], y, alpha, seen, steps, tol=0)
             counted = torch.ones_like(y[:1, :1]) if seen is None else seen.to(y)
-            return x + self._noise(part, counted, self._margin_level, self._dither_level, alpha, k, y.shape[1])
+            x, periodic = v[window], self._noise(part, counted, self._margin_level, self._dither_level, k, y.shape[1])
+            if (inner := self._windows.is_inner(window)) and seen is None:
+                periodic = periodic + extend(y - part.forward(x), part.grid)
+            else:
+                x = part.solve(x, y, alpha, seen, _STEPS if inner or seen is None else _STEPS_WITH_BOTH, tol=0)
+            return x + part.periodic_response(periodic, alpha)
 
         return self._windows.solve(solve)
 

@@ -145,9 +145,8 @@ class PoissonStep(DataStep):
             x = self.scale.enter(part.minimise(root[at], self._weight * alpha, self._steps))
             if not isinstance(part.operator, Convolution) or part.operator.padding != "valid":
                 return x
-            return x + self._noise(
-                part.operator, part.seen, self.sigma, None, self._weight / 2 * alpha.clamp_min(_REACHED), k, x.shape[1]
-            )
+            noise = self._noise(part.operator, part.seen, self.sigma, None, k, x.shape[1])
+            return x + part.operator.periodic_response(noise, self._weight / 2 * alpha.clamp_min(_REACHED))
 
         return self._solve(solve)
 
