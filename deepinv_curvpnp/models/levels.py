@@ -21,10 +21,11 @@ class FlatRegions:
 
     def __init__(self, x: Tensor) -> None:
         self.shape = x.shape[-2:]
-        blocks = _blocks(x.detach())
-        rows, columns = (torch.arange(blocks.shape[axis], device=x.device) for axis in (-2, -1))
+        strips = pad_to_multiple(x.detach(), _BLOCK).unflatten(2, (-1, _BLOCK))
+        high, low = (extreme(extreme(strips, 3).unflatten(3, (-1, _BLOCK)), 4) for extreme in (torch.amax, torch.amin))
+        rows, columns = (torch.arange(high.shape[axis], device=x.device) for axis in (-2, -1))
         self.whole = (rows < self.shape[0] // _BLOCK)[:, None] & (columns < self.shape[1] // _BLOCK)
-        self.flat = (blocks.amax(2) == blocks.amin(2)).all(1, keepdim=True) & self.whole
+        self.flat = (high == low).all(1, keepdim=True) & self.whole
         # Looking costs a CPU nothing, but would make any other device wait.
         self.absent = x.is_cpu and not is_traced() and not self.flat.any()
         self.touched = F.max_pool2d(self.flat.float(), 3, 1, 1)
