@@ -55,6 +55,11 @@ class Canvas:
         return laplacian(self.shape, self.y)
 
     @cached_property
+    def spectrum(self) -> Tensor:
+        """The picture's half spectrum."""
+        return torch.fft.rfft2(self.y)
+
+    @cached_property
     def slopes(self) -> Tensor:
         """The picture's gradient."""
         return gradient(self.y)
@@ -63,6 +68,10 @@ class Canvas:
     def contrast(self) -> float:
         """The picture's standard deviation, kept above zero."""
         return float(self.y.std()) + 1e-3
+
+    def measured(self, residual: Tensor) -> Tensor:
+        """The part of the picture's residual that counts. A saturated pixel still bounds the light from below."""
+        return residual * self.framed * torch.maximum(self.seen, residual > 0)
 
     def image(self, spectrum: Tensor) -> Tensor:
         """From a half spectrum."""

@@ -11,7 +11,7 @@ from ..optim.data_steps import DataStep
 from ..optim.schedules import choose_schedule
 from ..optim.step import hqs_step
 from .canvas import Canvas, gradient, transfer
-from .taps import Fit, framed
+from .taps import Fit, correlated, framed
 
 _ROUNDS, _CALLS = 8, 2  # and the denoiser's calls in each
 _SCENE_ERROR = 0.02  # of the restored scene, at the frequencies that the blur removed
@@ -31,9 +31,7 @@ class _CanvasStep(DataStep):
     def __call__(self, v: Tensor, alpha: Tensor, k: int) -> Tensor:
         gain = self.blur.conj() / (self.blur.abs().square() + alpha)
         residual = self.y - self.canvas.image(self.blur * torch.fft.rfft2(v))
-        # A saturated pixel still bounds the light from below.
-        seen = self.canvas.framed * torch.maximum(self.canvas.seen, residual > 0) if k else 1
-        return v + self.canvas.image(torch.fft.rfft2(seen * residual) * gain)
+        return v + self.canvas.image(torch.fft.rfft2(self.canvas.measured(residual) if k else residual) * gain)
 
 
 def polished(
@@ -54,9 +52,8 @@ def polished(
 def _refitted(canvas: Canvas, kernel: Tensor, blur: Tensor, scene: Tensor, sigma: float) -> Tensor:
     # Without the scene's posterior variance, a fit drifts towards no blur.
     variance = canvas.y.numel() * canvas.laplacian * sigma**2 / (blur.abs().square() + (sigma / _SCENE_ERROR) ** 2)
-    edges = gradient(scene)
-    fit, spectrum = Fit(kernel, edges, variance), torch.fft.rfft2(edges)
-    unexplained = torch.fft.rfft2((canvas.slopes - canvas.image(blur * spectrum)) * canvas.inner)
-    taps = fit.taps(fit.step((spectrum.conj() * unexplained).sum(0) - variance * blur))
+    fit = Fit(kernel, gradient(scene), variance)
+    unexplained = torch.fft.rfft2((canvas.slopes - canvas.image(blur * fit.edges)) * canvas.inner)
+    taps = fit.taps(fit.step(correlated(fit.edges, unexplained) - variance * blur))
     taps = taps * F.max_pool2d((kernel > _FAINT * kernel.max()).to(taps)[None], 3, 1, 1)[0]
     return taps / taps.sum() if taps.sum() > 0 else kernel

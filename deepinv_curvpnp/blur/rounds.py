@@ -10,7 +10,7 @@ from ..models.finder import KernelFinder, damped
 from ..physics.convolution import crop
 from .canvas import Canvas, gradient, transfer
 from .cartoon import cartoon, cartoon_taps
-from .taps import Fit, frame
+from .taps import Fit, correlated, frame
 
 _MARGIN, _ROOM = 3, 0.3  # a kernel may grow in a round by this many pixels, and this share of its side
 _STIFFNESS = (0.002, 0.016, 0.12)  # the noise's variance over the gradients', in the three deconvolutions
@@ -57,11 +57,9 @@ def improved(finder: KernelFinder, canvas: Canvas, guess: Guess) -> Guess:
 
 def _deconvolutions(canvas: Canvas, blur: Tensor, scene: Tensor | None, plain: Tensor) -> tuple[Tensor, Tensor]:
     """The scene after a data step, and what the network is shown of it."""
-    last = canvas.y if scene is None else scene
-    spectrum = torch.fft.rfft2(last)
+    last, spectrum = (canvas.y, canvas.spectrum) if scene is None else (scene, torch.fft.rfft2(scene))
     residual = canvas.y - canvas.image(blur * spectrum)
-    if scene is not None:  # a saturated pixel still bounds the light from below
-        residual *= canvas.framed * torch.maximum(canvas.seen, residual > 0)
+    residual = residual if scene is None else canvas.measured(residual)
     power, prior = blur.real.square() + blur.imag.square(), canvas.laplacian + _DETAIL / 5
     loose, middle, stiff = (power.add(prior, alpha=weight).reciprocal_() for weight in _STIFFNESS)
     pull, detail = blur.conj() * torch.fft.rfft2(residual), canvas.laplacian / (canvas.laplacian + _DETAIL)
@@ -79,7 +77,7 @@ def _fits(canvas: Canvas, kernel: Tensor, blur: Tensor, scene: Tensor, trust: Te
     edges, unexplained = gradient(scene), canvas.y - canvas.image(blur * torch.fft.rfft2(scene))
     fit = Fit(kernel, edges * (trust + 1e-3).sqrt())
     slopes = torch.fft.rfft2(gradient(unexplained) * canvas.inner)
-    step = fit.step((torch.fft.rfft2(edges * trust).conj() * slopes).sum(0))
+    step = fit.step(correlated(torch.fft.rfft2(edges * trust), slopes))
     # The scene has taken in some noise, which speaks for too sharp a kernel by its posterior variance.
     noise = (unexplained.square() * canvas.inner).sum() / canvas.inner.sum().clamp_min(1)
     stiffness = noise / ((edges.square().sum(0) * canvas.framed).sum() / canvas.size.numel() + _TINY) + 1e-5

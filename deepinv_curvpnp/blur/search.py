@@ -57,7 +57,7 @@ def coarse_to_fine(
         limit = max(3, int(most * scale) | 1)
         drafts = [_advanced(finder, views, scale, limit, draft) for draft in drafts]
         reach = max(reach_of(draft.kernel, limit) for draft in drafts)
-        room = 1 if scale == 1 else max(1, _PIXELS // views.canvas(min(1, scale / RATIO), reach).size.numel())
+        room = 1 if scale == 1 else max(1, _PIXELS // views.view(min(1, scale / RATIO), reach)[0].numel())
         if len(drafts) > room:
             spectrum = Spectrum(views.canvas(scale, reach))
             drafts = sorted(drafts, key=lambda d: _SELF_DOUBT * d.log_error - spectrum.support(d.kernel))[:room]

@@ -13,6 +13,11 @@ _RIDGE, _PENALTY = 0.03, 0.3  # on a kernel's change and on the splitting's gap,
 _SPLITS = 5  # steps of ADMM
 
 
+def correlated(edges: Tensor, others: Tensor) -> Tensor:
+    """The half spectrum of the correlation of two gradients, from theirs."""
+    return (edges.conj() * others).sum(0)
+
+
 class Fit:
     """Least squares for the change of a kernel, on a grid little larger than it.
 
@@ -27,8 +32,8 @@ class Fit:
         self._grid = [fast_length(3 * side // 4 * 2 + 4, 2) for side in kernel.shape]
         self._lags = [torch.fft.fftfreq(side, 1 / side, device=kernel.device).round().long() for side in self._grid]
         taper = torch.outer(*(1 - lags.abs() * 2 / len(lags) for lags in self._lags))
-        spectrum = torch.fft.rfft2(edges)
-        auto = self._near((spectrum.conj() * spectrum).sum(0) + variance) * taper
+        self.edges = torch.fft.rfft2(edges)  #: Their half spectra.
+        auto = self._near(correlated(self.edges, self.edges) + variance) * taper
         self._energy = auto[0, 0] + 1e-12
         self._gain = 1 / (torch.fft.rfft2(auto).real / self._energy + _RIDGE + _PENALTY)
 

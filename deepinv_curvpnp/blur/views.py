@@ -25,12 +25,16 @@ class Views:
 
     def canvas(self, scale: float, reach: int, symmetry: int = 0) -> Canvas:
         """The part with the most edges in every direction, with a margin of ``reach`` pixels, and turned."""
+        picture, usable = (turn(part, symmetry) for part in self.view(scale, reach))
+        return Canvas(picture, usable, reach)
+
+    def view(self, scale: float, reach: int) -> tuple[Tensor, Tensor]:
+        """What :meth:`canvas` shows, and its usable pixels."""
         picture, usable = self.reduced(scale)
         side = min(max(_REACHES_A_SIDE * reach // 64 * 64, _SIDES[0]), _SIDES[1])
         if (scale, side) not in self._windows:
             self._windows[scale, side] = _busiest(picture, usable, side)
-        picture, usable = (turn(part[self._windows[scale, side]], symmetry) for part in (picture, usable))
-        return Canvas(picture, usable, reach)
+        return picture[self._windows[scale, side]], usable[self._windows[scale, side]]
 
     def sharpest(self, side: int, reach: int) -> Canvas:
         """The part with the most of the finest detail, away from saturation."""
