@@ -34,6 +34,7 @@ def test_scores_are_of_eight_bit_files():
         ("paper-6", "16", "PSNR of Y", 22, 40),
         ("upscale", "7.65", "calls", 2, 5),
         ("schedules", "levin_4", "annealed", 24, 40),
+        ("shortcuts", "levin_4", "deblur, fast", 20, 40),
         ("noise-estimates", "30", "gaussian", 27, 33),
         ("parameter-map", "0.5", "rho 1", 24, 40),
         ("convergence", "annealed", "8", 24, 40),

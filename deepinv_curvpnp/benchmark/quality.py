@@ -14,7 +14,7 @@ from ..optim import CurvPnP, DropoutDeconvolution
 from ..physics import Blur
 from ..physics.convolution import Convolution
 from ..restore import deblur, denoise
-from . import blind, operators, peers, photons, volumes
+from . import blind, operators, peers, photons, shortcuts, volumes
 from .protocols import Case, scores, stored
 from .published import published
 from .setup import Figures, Setup
@@ -176,6 +176,7 @@ _BLIND = "PSNR in dB, noise on 0..255, the level never given to us."
 _PERIODIC = f"{_BLIND} Periodic blur, CurvPnP() at its defaults."
 _ALIGNED = "PSNR in dB under the best shift, with no kernel or size given."
 _PHOTONS = "PSNR in dB, gaussian:1.5, open borders. Richardson-Lucy is stopped on the truth."
+_BLURS = [Case(7.65, "levin_4"), Case(2.55, "levin_2"), Case(2.55, "usrnet_3")]
 _USRNET = ((0, "usrnet_2", 2), (2.55, "usrnet_2", 3), (7.65, "usrnet_2", 3), (0, "usrnet_4", 4))
 _PAPER_SR = ((8, "gaussian:0.7", 2), (16, "gaussian:0.7", 2))
 
@@ -187,7 +188,7 @@ def _cases(summary: str, cases: Iterable[Case]) -> tuple[str, Callable[[Setup], 
 #: Each table's description, and what measures it.
 TABLES = {
     "denoise": _cases(f"White noise. {_BLIND}", map(Case, (15, 25, 50))),
-    "deblur": _cases(_PERIODIC, (Case(7.65, "levin_4"), Case(2.55, "levin_2"), Case(2.55, "usrnet_3"))),
+    "deblur": _cases(_PERIODIC, _BLURS),
     "upscale": _cases(f"USRNet's protocol. {_PERIODIC}", (Case(n, k, f, f * f) for n, k, f in _USRNET)),
     "paper-1": _cases(f"The paper's Table 1. {_BLIND}", (Case(noise, grey=True) for noise in (20, 35, 50))),
     "paper-2": _cases(f"The paper's Table 2. {_BLIND}", map(Case, (20, 35, 50))),
@@ -199,6 +200,7 @@ TABLES = {
     "convergence": ("The paper's Fig. 11: PSNR in dB by iteration, unclipped, levin_1, noise 8.", _convergence),
     "real-noise": ("Camera noise: PSNR in dB of denoise() at its defaults.", _real_noise),
     "tradeoff": ("PSNR in dB at noise 25, and seconds at 512 px; the peers are tuned.", tradeoff),
+    "shortcuts": (shortcuts.SUMMARY, partial(shortcuts.shortcuts, _BLURS)),
     "blind-levin": (f"{_ALIGNED} Levin's captures.", blind.levin),
     "blind-shake": (f"{_ALIGNED} The middle 640 px, open borders, 1% noise.", blind.shaken),
     "blind-mild": (f"{_ALIGNED} The middle 384 px, open borders, JPEG at quality 92.", blind.mild),

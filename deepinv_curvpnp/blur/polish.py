@@ -17,7 +17,8 @@ from .taps import Fit, correlated, framed
 _ROUNDS, _CALLS = 8, 2  # and the denoiser's calls in each
 _SCENE_ERROR = 0.02  # of the restored scene, at the frequencies that the blur removed
 _FAINT = 0.03  # of the strongest tap. A kernel grows only beside taps above it, or noise would fill its frame
-#: The variance, in square pixels, of the softness that is left to the scene. The network expects a crisp one, so the fit
+#: The variance, in square pixels, of the softness that is left to the scene. The network expects a crisp one, so the
+#: fit
 #: counts the lens as shake, and too wide a kernel does more harm than too narrow a one.
 _SOFTNESS, _THINNING_STEPS = 0.22, 10
 

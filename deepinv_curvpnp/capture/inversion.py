@@ -15,11 +15,12 @@ from ..optim import CurvPnP, DataStep, DropoutDeconvolution
 from ..optim.data_steps import OpenBoundaryStep, PoissonStep, PreDenoisedStep
 from ..physics import Blur, Downsampling
 from ..physics.convolution import Convolution
-from ..tiling import overview
+from ..tiling import LARGE, overview
 from .denoising import by_denoiser
 from .problem import Problem, Result
 
 _STRONG = 14 / 255  # from this level, enlarging is better after denoising than along with it
+_LARGE_CALLS = 5  # for a large picture whose loop would not stop by itself; on a JPEG, a sixth adds 0.05 dB
 _DARKEST = -0.1  # a picture on [0, 1] stays above it, with what pre-denoising adds
 
 
@@ -42,7 +43,8 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
     if not step.familiar and isinstance(denoiser, CUNet):  # left unnamed, it takes turns with the gaussian network
         model = CurvPnP(networks=replace(networks, restoration=denoiser), show_progress_bar=networks.show_progress_bar)
     else:
-        model = CurvPnP(denoiser, networks=networks, show_progress_bar=networks.show_progress_bar)
+        calls = _LARGE_CALLS if y.shape[2:].numel() > LARGE and step.familiar and not step.settles else None
+        model = CurvPnP(denoiser, max_iter=calls, networks=networks, show_progress_bar=networks.show_progress_bar)
     x, sigma, _, iterations = model.solve(y, physics, data_step=step)
     return Result(operator.frame(x), sigma.item(), int(iterations), camera=photons and Camera.of(photons))
 

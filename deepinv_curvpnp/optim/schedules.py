@@ -8,6 +8,7 @@ from torch import Tensor
 
 ScheduleName = Literal["learned", "annealed", "paper"]
 _PLATEAU = 0.82  # on training photographs, the calls after it add 0.03 dB
+_RELAXATION = 1.5  # five calls then do what six do without it
 _PAPER_RHO = {1: 1.2, 2: 5.0, 3: 25.0}  # by factor; 50 from x4
 
 
@@ -23,6 +24,8 @@ class Schedule:
     flips: bool = True
     #: Stop an image whose estimated error is above this share of the one before.
     plateau: float | None = None
+    #: Where the data step does not settle, each call's change but the first's counts this many times in the next step.
+    relaxation: float = 1.0
 
     def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
         """The root of the prior variance: the error that data step ``k`` assumes in ``v``."""
@@ -66,7 +69,9 @@ def choose_schedule(
     match name or ("learned" if constants else "annealed"):
         case "learned" if constants:
             steps = 12 if factor == 1 else 5  # beyond these the PSNR levels off, then slowly falls
-            schedule = Schedule(constants["lambda"], constants["sigma_0"], rho=1.0, steps=steps, tol=1e-3)
+            schedule = Schedule(
+                constants["lambda"], constants["sigma_0"], rho=1.0, steps=steps, tol=1e-3, relaxation=_RELAXATION
+            )
             schedule = replace(schedule, plateau=_PLATEAU if overrides.get("tol") is None else None)
         case "learned":
             raise ValueError("The learned schedule needs weights trained in the loop, such as CUNet('restoration').")

@@ -60,20 +60,20 @@ def hqs_step(
     def denoise(images: slice | Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
         levels = torch.broadcast_tensors(prior_std, data_step.unfamiliarity)
         std, unfamiliarity = (level[images].reshape(-1, 1, 1, 1) for level in levels)
+        pictures = turn(pictures, symmetry)  # which frees a large photograph's copy
         new, level = denoiser.denoise_adaptively(
-            turn(pictures, symmetry), lambda estimate: schedule.strength(std, estimate, unfamiliarity)
+            pictures, lambda estimate: schedule.strength(std, estimate, unfamiliarity)
         )
         return turn_back(new, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
 
-    def denoise_all(within: Tensor) -> tuple[Tensor, Tensor]:
-        if within.ndim == 4:
-            return denoise(some, within[some])
+    def denoise_volumes(within: Tensor) -> tuple[Tensor, Tensor]:
         indices = range(len(within)) if chosen is None else chosen.tolist()
         found = [by_slices(partial(denoise, slice(n, n + 1)), within[n], slicing_axis(within, k)) for n in indices]
         volumes, levels = map(torch.stack, zip(*found, strict=True))
         return volumes, each_image(levels, within)
 
-    new, level = denoise_all(_add_highlights(data_step, x, x, v, -1))
+    within = partial(_add_highlights, data_step, x, x, v, -1)
+    new, level = denoise(some, within()[some]) if x.ndim == 4 else denoise_volumes(within())
     new = _add_highlights(data_step, new, x, v, 1, some)
     if chosen is not None:
         new, level = v.index_copy(0, chosen, new), sigma.index_copy(0, chosen, level)
