@@ -186,7 +186,7 @@ def _cases(summary: str, cases: Iterable[Case]) -> tuple[str, Callable[[Setup], 
 
 
 #: Each table's description, and what measures it.
-TABLES = {
+TABLES: dict[str, tuple[str, Callable[[Setup], Iterator[Row]]]] = {
     "denoise": _cases(f"White noise. {_BLIND}", map(Case, (15, 25, 50))),
     "deblur": _cases(_PERIODIC, _BLURS),
     "upscale": _cases(f"USRNet's protocol. {_PERIODIC}", (Case(n, k, f, f * f) for n, k, f in _USRNET)),

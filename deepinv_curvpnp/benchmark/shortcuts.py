@@ -15,8 +15,8 @@ from .setup import Figures, Setup
 from .table import Row
 
 SUMMARY = (
-    "PSNR in dB. The first three are CurvPnP in float32 on periodic blur: with the plain engine and no early stop, then "
-    "with the fast engine, then at its defaults. The last two are deblur() with open borders."
+    "PSNR in dB. The first three are CurvPnP in float32 on periodic blur: with the plain engine and no early stop, "
+    "then with the fast engine, then at its defaults. The last two are deblur() with open borders."
 )
 
 
