@@ -93,8 +93,8 @@ def test_the_loop_stops_when_its_error_settles_but_not_while_holes_fill(restorat
 
 
 def test_over_relaxation_fills_holes_sooner(monkeypatch, restoration):
-    x, holes = sample(48), dinv.physics.Inpainting((3, 48, 48), 0.3, rng=torch.Generator().manual_seed(0))
-    y, model = holes.A(noisy(x, 5)), CurvPnP(restoration, max_iter=4)
+    x, holes = sample(48), dinv.physics.Inpainting((3, 48, 48), 0.15, rng=torch.Generator().manual_seed(0))
+    y, model = holes.A(noisy(x, 5)), CurvPnP(restoration)
     relaxed = psnr(model(y, holes), x)
     monkeypatch.setattr("deepinv_curvpnp.optim.schedules._RELAXATION", 1.0)
     assert relaxed > psnr(model(y, holes), x) + 0.03

@@ -60,11 +60,11 @@ def hqs_step(
     def denoise(images: slice | Tensor, pictures: Tensor) -> tuple[Tensor, Tensor]:
         levels = torch.broadcast_tensors(prior_std, data_step.unfamiliarity)
         std, unfamiliarity = (level[images].reshape(-1, 1, 1, 1) for level in levels)
-        pictures = turn(pictures, symmetry)  # which frees a large photograph's copy
-        new, level = denoiser.denoise_adaptively(
+        pictures = turn(pictures, symmetry)  # one name, so that each copy of a large photograph is freed
+        pictures, level = denoiser.denoise_adaptively(
             pictures, lambda estimate: schedule.strength(std, estimate, unfamiliarity)
         )
-        return turn_back(new, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
+        return turn_back(pictures, symmetry).contiguous().to(x.dtype), level.to(x.dtype)
 
     def denoise_volumes(within: Tensor) -> tuple[Tensor, Tensor]:
         indices = range(len(within)) if chosen is None else chosen.tolist()
