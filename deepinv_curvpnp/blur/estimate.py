@@ -14,6 +14,7 @@ from ..physics.convolution import crop
 from .families import FAMILIES, fit_family, kernel_of, moments
 from .polish import polished
 from .search import coarse_to_fine, reach_of
+from .softness import narrowed
 from .spectrum import Spectrum
 from .taps import framed, reframed, resized
 from .views import Views
@@ -24,12 +25,16 @@ _PART, _PREVIEW = 1536, 800_000  # of a large picture: the side that is searched
 _BAR = "{l_bar}{bar}| {elapsed}"
 _DRAFTS, _FAST_DRAFTS = 8, 2  # the searches that begin
 _POLISHED = 35  # the longest side of a kernel that the full network improves
-_BELIEVED = 0.04  # the support from which a kernel is used. Sharp photographs give up to 0.01
+_BELIEVED = 0.045  # the support from which a kernel is used
+#: What the finder's estimate of a long draft's log error adds to its support. The spectrum shows little of a shake that
+#: rests, or of one among lamps; but the shakes that the finder sees in sharp photographs are seldom ones that it is
+#: sure of.
+_SURE_AND_UNSURE, _VOTES, _LONG = (-2.0, -0.7), (0.1, -0.03), 5.0  # the last in pixels of standard deviation
 _ODD = 0.1  # a picture with a wide draft and an odder spectrum is blurred, even if the draft is not believed
 _LENS = 1.3  # pixels of standard deviation; a round draft below it is a Gaussian or a disk, plus the scene's own grain
 _NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
-#: The side of a sharp subject, and its support for a kernel: -0.4 or less, where that of a blurred part is above -0.1.
-_SUBJECT, _SUBJECT_SUPPORT = 64, -0.2
+#: The side of a sharp subject, and its support for a kernel: -0.7 or less, where that of a shaken lamp may be -0.3.
+_SUBJECT, _SUBJECT_SUPPORT = 64, -0.4
 _LEAST_SIGMA = 1.5 / 255
 #: The noise level that stands for a free-form kernel's error, by the finder's estimate of its logarithm.
 _LOG_ERRORS, _DOUBTS = (-1.4, -0.4), (2 / 255, 6 / 255)
@@ -99,8 +104,11 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
     level = networks.get("photo", none.device).estimate_noise(on_grid(crop(canvas.y, canvas.size)[None, None])).item()
     if _has_sharp_subject(views, found.kernel, sigma := max(least_sigma, level)):
         return Estimate(none, "sharp")
-    if spectrum.support(found.kernel) < _BELIEVED:
+    vote = min(1, major / _LONG) * np.interp(log_error, _SURE_AND_UNSURE, _VOTES)
+    if spectrum.support(found.kernel) + vote < _BELIEVED:
         return Estimate(none, "unexplained" if spectrum.oddness > _ODD else "sharp")
+    if found.name.startswith("gaussian") and not family:
+        return Estimate(kernel_of(name := narrowed(name)).to(none), name)
     if found.name == "free-form" and not networks.fast and max(draft.shape) <= _POLISHED:
         network = networks.get("restoration", none.device)
         return found._replace(kernel=polished(network, canvas, draft, sigma, most, bar.update))

@@ -1,7 +1,6 @@
 """A short kernel's last rounds, against the scene that the full loop restores with it."""
 
 from collections.abc import Callable
-from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -12,15 +11,12 @@ from ..optim.data_steps import DataStep
 from ..optim.schedules import choose_schedule
 from ..optim.step import hqs_step
 from .canvas import Canvas, gradient, transfer
+from .softness import thinned
 from .taps import Fit, correlated, framed
 
 _ROUNDS, _CALLS = 8, 2  # and the denoiser's calls in each
 _SCENE_ERROR = 0.02  # of the restored scene, at the frequencies that the blur removed
 _FAINT = 0.03  # of the strongest tap. A kernel grows only beside taps above it, or noise would fill its frame
-#: The variance, in square pixels, of the softness that is left to the scene. The network expects a crisp one, so the
-#: fit
-#: counts the lens as shake, and too wide a kernel does more harm than too narrow a one.
-_SOFTNESS, _THINNING_STEPS = 0.22, 10
 
 
 class _CanvasStep(DataStep):
@@ -51,7 +47,7 @@ def polished(
             v, _, level = hqs_step(step, network, schedule, k, v, level)
         kernel = _refitted(canvas, kernel, step.blur, v[0, 0], sigma)
         advance(100 // _ROUNDS)
-    return framed(_thinned(kernel), most)
+    return framed(thinned(kernel), most)
 
 
 def _refitted(canvas: Canvas, kernel: Tensor, blur: Tensor, scene: Tensor, sigma: float) -> Tensor:
@@ -62,13 +58,3 @@ def _refitted(canvas: Canvas, kernel: Tensor, blur: Tensor, scene: Tensor, sigma
     taps = fit.taps(fit.step(correlated(fit.edges, unexplained) - variance * blur))
     taps = taps * F.max_pool2d((kernel > _FAINT * kernel.max()).to(taps)[None], 3, 1, 1)[0]
     return taps / taps.sum() if taps.sum() > 0 else kernel
-
-
-def _thinned(kernel: Tensor) -> Tensor:
-    """Without the scene's softness, by Richardson-Lucy: a trace that is already thin stays as it is."""
-    profile = kernel.new_tensor([_SOFTNESS / 2, 1 - _SOFTNESS, _SOFTNESS / 2])
-    softened = partial(F.conv2d, weight=torch.outer(profile, profile)[None, None], padding=1)
-    thin = kernel[None]
-    for _ in range(_THINNING_STEPS):
-        thin = thin * softened(kernel / softened(thin).clamp_min(1e-9))
-    return thin[0]

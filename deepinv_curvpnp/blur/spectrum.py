@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 import torch
+from scipy import ndimage
 from scipy.signal.windows import tukey
 from torch import Tensor
 
@@ -21,6 +22,9 @@ _DIRECTIONS, _DIRECTION_SPREAD = 12, 0.4  # and how far the logarithm of a scene
 _SLOPE, _SLOPE_SPREAD = -2.75, 0.35  # of a sharp photograph's spectrum, on logarithmic axes
 _SOFTNESS = 0.3  # pixels: the blur that such a photograph has of its own
 _WORTH = 20  # independent frequencies that the fit is worth: scenes follow the model only so far
+#: Power is cut at this many times its neighbours', on a square of this side: blinds and fences have spikes, like a
+#: comb.
+_SPIKE, _NEIGHBOURS = 4.0, 11
 _STEPS = 7
 
 
@@ -37,6 +41,8 @@ class Spectrum:
             gaussian_filter(crop(canvas.seen, canvas.size)[None, None], 2.0, 5)[0].cpu() ** 8
         )  # clipping adds edges
         power = torch.fft.rfft2(slopes, self.shape).abs().square().sum(0) / canvas.laplacian.cpu().clamp_min(1e-9)
+        typical = ndimage.uniform_filter(power.clamp_min(1e-20).log().numpy(), _NEIGHBOURS, mode=("wrap", "mirror"))
+        power = power.minimum(_SPIKE * torch.from_numpy(typical).exp())
         rows, columns = np.meshgrid(np.fft.fftfreq(self.shape[0]), np.fft.rfftfreq(self.shape[1]), indexing="ij")
         radius = np.hypot(rows, columns)
         density = ((radius > _BAND[0]) & (radius < _BAND[1])) / radius.clip(_BAND[0])
