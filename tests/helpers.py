@@ -1,7 +1,10 @@
+import io
 from functools import cache
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from skimage import data
 
 from deepinv_curvpnp.models import Layout
@@ -53,3 +56,9 @@ def stars(brightest=30000):
 
 def blurred(x, std):
     return gaussian_filter(x, std, round(4 * std))
+
+
+def jpeg(y):
+    file = io.BytesIO()
+    Image.fromarray((255 * y[0]).round().byte().permute(1, 2, 0).numpy()).save(file, "JPEG", quality=92)
+    return torch.from_numpy(np.array(Image.open(file))).permute(2, 0, 1)[None] / 255

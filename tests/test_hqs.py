@@ -2,13 +2,13 @@ import deepinv as dinv
 import pytest
 import torch
 
-from deepinv_curvpnp import BlindHQS, CUNet, CurvPnP
+from deepinv_curvpnp import BlindHQS, CUNet, CurvPnP, deblur
 from deepinv_curvpnp.models import Networks
 from deepinv_curvpnp.optim.data_steps import make_data_step, windowed
 from deepinv_curvpnp.optim.symmetry import turn, turn_back
-from deepinv_curvpnp.physics import Blur, Downsampling, bicubic_kernel
+from deepinv_curvpnp.physics import Blur, Downsampling, bicubic_kernel, named_kernel
 
-from .helpers import noisy, psnr, sample, shake
+from .helpers import jpeg, noisy, psnr, sample, shake
 
 
 @pytest.fixture
@@ -92,12 +92,12 @@ def test_the_loop_stops_when_its_error_settles_but_not_while_holes_fill(restorat
     assert CurvPnP(restoration).solve(holes.A(noisy(x, 5)), holes).iterations == 6
 
 
-def test_over_relaxation_fills_holes_sooner(monkeypatch, restoration):
-    x, holes = sample(48), dinv.physics.Inpainting((3, 48, 48), 0.15, rng=torch.Generator().manual_seed(0))
-    y, model = holes.A(noisy(x, 5)), CurvPnP(restoration)
-    relaxed = psnr(model(y, holes), x)
+def test_over_relaxation_gains_on_a_blurred_jpeg(monkeypatch):
+    x = sample(96)
+    y, x = jpeg(noisy(Blur(named_kernel("motion:15,0")).A(x), 1)), x[..., 8:-8]
+    relaxed = deblur(y, "motion:15,0")
     monkeypatch.setattr("deepinv_curvpnp.optim.schedules._RELAXATION", 1.0)
-    assert relaxed > psnr(model(y, holes), x) + 0.03
+    assert psnr(relaxed, x) > psnr(deblur(y, "motion:15,0"), x) + 0.03
 
 
 @pytest.mark.parametrize("padding", ["valid", "reflect", "replicate", "constant"])

@@ -1,6 +1,5 @@
 """Deblurring with no kernel."""
 
-import io
 import json
 
 import numpy as np
@@ -13,26 +12,23 @@ from skimage import data
 from deepinv_curvpnp import deblur, denoise, estimate_kernel
 from deepinv_curvpnp.benchmark.protocols import aligned_psnr
 from deepinv_curvpnp.blur import estimate
+from deepinv_curvpnp.blur.canvas import Canvas
 from deepinv_curvpnp.blur.distance import kernel_error
 from deepinv_curvpnp.blur.families import moments
+from deepinv_curvpnp.blur.softness import thinned
+from deepinv_curvpnp.blur.spectrum import Spectrum
 from deepinv_curvpnp.cli.main import main
 from deepinv_curvpnp.files.kernels import read_kernel
 from deepinv_curvpnp.physics import Blur, named_kernel
 from deepinv_curvpnp.physics.convolution import Convolution
 
-from .helpers import noisy, psnr, sample, shake
+from .helpers import jpeg, noisy, psnr, sample, shake
 
 
 def captured(kernel, side=176, level=1.5):
     scene = sample(side)
     camera = Convolution(kernel, scene.shape[-2:], padding="valid")
     return noisy(camera.forward(scene), level), camera.frame(scene)
-
-
-def jpeg(y):
-    file = io.BytesIO()
-    Image.fromarray((255 * y[0]).round().byte().permute(1, 2, 0).numpy()).save(file, "JPEG", quality=92)
-    return torch.from_numpy(np.array(Image.open(file))).permute(2, 0, 1)[None] / 255
 
 
 def found(y, **options):
@@ -77,6 +73,21 @@ def test_a_long_curved_shake_is_found():
     scene = torch.from_numpy(data.camera())[None, None] / 255
     y = noisy(Convolution(kernel[None, None], (512, 512), padding="valid").forward(scene), 2.55)
     assert kernel_error(found(y).kernel[0, 0], kernel)[0] < 0.4
+
+
+def test_a_lens_is_thinned_out_of_a_shake_but_a_thin_trace_stays():
+    trace = torch.zeros(9, 15)
+    trace[4, 3:12] = 1 / 9
+    soft = torch.from_numpy(ndimage.gaussian_filter(trace, 0.5))
+    assert kernel_error(thinned(soft), trace)[0] < kernel_error(soft, trace)[0] / 4
+    assert kernel_error(thinned(trace), trace)[0] < 0.02 and thinned(soft).sum() == pytest.approx(1)
+
+
+def test_a_periodic_scene_does_not_support_a_comb():
+    y = noisy(0.7 * sample(192)[:, :1] + 0.3 * (torch.arange(192)[:, None] % 8 < 3), 1.5)[0, 0]
+    comb = torch.zeros(65, 1)
+    comb[::8] = 1 / 9
+    assert Spectrum(Canvas(y, y < 2, 52)).support(comb) < 0
 
 
 def test_a_straight_motion_is_fitted():

@@ -43,7 +43,7 @@ def by_curvpnp(networks: Networks, strength: float, problem: Problem) -> Result:
     if not step.familiar and isinstance(denoiser, CUNet):  # left unnamed, it takes turns with the gaussian network
         model = CurvPnP(networks=replace(networks, restoration=denoiser), show_progress_bar=networks.show_progress_bar)
     else:
-        calls = _LARGE_CALLS if y.shape[2:].numel() > LARGE and step.familiar and not step.settles else None
+        calls = _LARGE_CALLS if y.shape[2:].numel() > LARGE and step.familiar and step.creeps else None
         model = CurvPnP(denoiser, max_iter=calls, networks=networks, show_progress_bar=networks.show_progress_bar)
     x, sigma, _, iterations = model.solve(y, physics, data_step=step)
     return Result(operator.frame(x), sigma.item(), int(iterations), camera=photons and Camera.of(photons))

@@ -24,7 +24,7 @@ class Schedule:
     flips: bool = True
     #: Stop an image whose estimated error is above this share of the one before.
     plateau: float | None = None
-    #: Where the data step does not settle, each call's change but the first's counts this many times in the next step.
+    #: Where the data step creeps, each call's change but the first's counts this many times in the next step.
     relaxation: float = 1.0
 
     def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:

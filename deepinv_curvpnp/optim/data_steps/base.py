@@ -17,6 +17,7 @@ class DataStep(ABC):
 
     factor = 1  #: By how much ``x`` is finer than ``y``.
     settles = True  #: Whether the loop has little left to gain once the error of its iterates stops falling.
+    creeps = False  #: Whether the loop gains by overshooting each call's change. On a mosaic it loses.
     amplification = 2.0  #: About the factor by which the step raises ``sigma``, which is where annealing ends.
 
     def __init__(self, y: Tensor, sigma: Tensor) -> None:

@@ -47,7 +47,8 @@ class OpenBoundaryStep(DataStep):
         self._margin_level = each_image(white, y).minimum(self.sigma)
         self._dither_level = each_image(torch.as_tensor(dither).to(y), y) * self.sigma
         # Gaps fill slowly, and dither holds the error up.
-        self.settles = missing is None and saturated is None and not torch.as_tensor(dither).gt(_FAINT_DITHER).any()
+        self.creeps = saturated is not None or bool(torch.as_tensor(dither).gt(_FAINT_DITHER).any())
+        self.settles = missing is None and not self.creeps
 
     def start(self) -> Tensor:
         if self.factor > 1:
