@@ -30,7 +30,6 @@ _BELIEVED = 0.045  # the support from which a kernel is used
 #: rests, or of one among lamps; but the shakes that the finder sees in sharp photographs are seldom ones that it is
 #: sure of.
 _SURE_AND_UNSURE, _VOTES, _LONG = (-2.0, -0.7), (0.1, -0.03), 5.0  # the last in pixels of standard deviation
-_ODD = 0.1  # a picture with a wide draft and an odder spectrum is blurred, even if the draft is not believed
 _LENS = 1.3  # pixels of standard deviation; a round draft below it is a Gaussian or a disk, plus the scene's own grain
 _NARROWEST = 0.7  # pixels of standard deviation; less is the softness of any lens
 #: The side of a sharp subject, and its support for a kernel: -0.7 or less, where that of a shaken lamp may be -0.3.
@@ -106,7 +105,7 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
         return Estimate(none, "sharp")
     vote = min(1, major / _LONG) * np.interp(log_error, _SURE_AND_UNSURE, _VOTES)
     if spectrum.support(found.kernel) + vote < _BELIEVED:
-        return Estimate(none, "unexplained" if spectrum.oddness > _ODD else "sharp")
+        return Estimate(none, "unexplained")
     if found.name.startswith("gaussian") and not family:
         return Estimate(kernel_of(name := narrowed(name)).to(none), name)
     if found.name == "free-form" and not networks.fast and max(draft.shape) <= _POLISHED:

@@ -58,15 +58,14 @@ class Spectrum:
         apart = abs((angle[:, None] - np.arange(_DIRECTIONS) + _DIRECTIONS / 2) % _DIRECTIONS - _DIRECTIONS / 2)
         self._design = np.column_stack([(1 - apart).clip(0), np.log(radius / radius.mean())])
         self._floor = np.median(self._power[radius > np.quantile(radius, 0.9)]) / 2
-        #: How unlike a sharp scene's the spectrum is, in slope and direction.
-        self._unblurred, self.oddness = self._misfit(torch.ones(1, 1))
+        self._unblurred = self._misfit(torch.ones(1, 1))
 
     def support(self, kernel: Tensor) -> float:
         """By how much the log-likelihood a frequency is higher with this kernel than with no blur."""
-        return self._unblurred - self._misfit(kernel)[0]
+        return self._unblurred - self._misfit(kernel)
 
-    def _misfit(self, kernel: Tensor) -> tuple[float, float]:
-        """The negative log-likelihood a frequency, under the best scene and noise, and that scene's part of it."""
+    def _misfit(self, kernel: Tensor) -> float:
+        """The negative log-likelihood a frequency, under the best scene and noise."""
         lags = torch.fft.irfft2(transfer(kernel.cpu(), self.shape).abs().square(), self.shape)
         shaped = self._scene * torch.fft.rfft2(lags * self._lags).real.relu().numpy()[self._chosen]
         weights, floor = np.zeros(_DIRECTIONS + 1), min(np.log(self._floor), self._highest_floor)
@@ -84,4 +83,4 @@ class Spectrum:
             fisher = slopes.T @ slopes / len(ratio) + prior + 1e-4 * np.eye(len(prior))
             step = np.linalg.solve(fisher, slopes.T @ (ratio - 1) / len(ratio) - pull).clip(-1.5, 1.5)
             weights, floor = weights + step[:-1], min(floor + step[-1], self._highest_floor)
-        return float((ratio + np.log(expected)).mean() + cost), float(cost)
+        return float((ratio + np.log(expected)).mean() + cost)

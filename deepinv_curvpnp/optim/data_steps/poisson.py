@@ -81,6 +81,8 @@ class PoissonStep(DataStep):
     :param saturated: those that only bound the light from below.
     """
 
+    settles = False  # points of light go on growing
+
     def __init__(
         self,
         y: Tensor,
