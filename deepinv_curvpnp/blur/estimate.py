@@ -13,7 +13,7 @@ from ..noise.blocks import on_grid
 from ..physics.convolution import crop
 from .families import FAMILIES, fit_family, kernel_of, moments
 from .polish import polished
-from .search import coarse_to_fine, reach_of
+from .search import coarse_to_fine, reach_of, searched
 from .softness import narrowed
 from .spectrum import Spectrum
 from .taps import framed, reframed, resized
@@ -87,8 +87,8 @@ def _bounded(views: Views, networks: Networks) -> tuple[Views, float]:
 
 def _search(views: Views, networks: Networks, least_sigma: float, family: str | None, bar: tqdm) -> Estimate:
     most, none = min(_FRAME, min(views.shape) // 3 | 1), views.reduced(1.0)[0].new_ones(1, 1)
-    count = _FAST_DRAFTS if networks.fast else _DRAFTS
-    _, draft, log_error = coarse_to_fine(networks.finder_on(none.device), views, most, count, bar.update)
+    search, count = (coarse_to_fine, _FAST_DRAFTS) if networks.fast else (searched, _DRAFTS)
+    _, draft, log_error = search(networks.finder_on(none.device), views, most, count, bar.update)
     canvas = views.canvas(1.0, reach_of(draft, most))
     spectrum = Spectrum(canvas)
     major, minor, _ = moments(draft)
