@@ -13,8 +13,7 @@ from ..noise.blocks import on_grid
 from ..physics.convolution import crop
 from .families import FAMILIES, fit_family, kernel_of, moments
 from .polish import polished
-from .search import coarse_to_fine, reach_of, searched
-from .softness import narrowed
+from .search import coarse_to_fine, reach_of
 from .spectrum import Spectrum
 from .taps import framed, reframed, resized
 from .views import Views
@@ -87,8 +86,8 @@ def _bounded(views: Views, networks: Networks) -> tuple[Views, float]:
 
 def _search(views: Views, networks: Networks, least_sigma: float, family: str | None, bar: tqdm) -> Estimate:
     most, none = min(_FRAME, min(views.shape) // 3 | 1), views.reduced(1.0)[0].new_ones(1, 1)
-    search, count = (coarse_to_fine, _FAST_DRAFTS) if networks.fast else (searched, _DRAFTS)
-    _, draft, log_error = search(networks.finder_on(none.device), views, most, count, bar.update)
+    count = _FAST_DRAFTS if networks.fast else _DRAFTS
+    _, draft, log_error = coarse_to_fine(networks.finder_on(none.device), views, most, count, bar.update)
     canvas = views.canvas(1.0, reach_of(draft, most))
     spectrum = Spectrum(canvas)
     major, minor, _ = moments(draft)
@@ -106,8 +105,6 @@ def _search(views: Views, networks: Networks, least_sigma: float, family: str | 
     vote = min(1, major / _LONG) * np.interp(log_error, _SURE_AND_UNSURE, _VOTES)
     if spectrum.support(found.kernel) + vote < _BELIEVED:
         return Estimate(none, "unexplained")
-    if found.name.startswith("gaussian") and not family:
-        return Estimate(kernel_of(name := narrowed(name)).to(none), name)
     if found.name == "free-form" and not networks.fast and max(draft.shape) <= _POLISHED:
         network = networks.get("restoration", none.device)
         return found._replace(kernel=polished(network, canvas, draft, sigma, most, bar.update))

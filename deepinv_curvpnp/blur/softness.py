@@ -22,8 +22,3 @@ def thinned(kernel: Tensor) -> Tensor:
     for _ in range(_STEPS):
         thin = thin * softened(kernel / softened(thin).clamp_min(1e-9))
     return thin[0]
-
-
-def narrowed(gaussian: str) -> str:
-    """The name of a Gaussian of at least half a pixel, without that softness."""
-    return f"gaussian:{(float(gaussian.partition(':')[2]) ** 2 - _VARIANCE) ** 0.5:.3g}"
