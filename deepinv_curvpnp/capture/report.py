@@ -29,7 +29,7 @@ class Report(_Fields):
     #: The kernel that ``deblur`` estimated, of shape (1, 1, h, w): a single 1 if it did not sharpen.
     kernel: Tensor | None = None
     #: What that kernel is: ``"free-form"``, a name such as ``"disk:3.2"``, ``"sharp"``, or ``"unexplained"`` if the
-    #: picture looks blurred but no kernel explains it.
+    #: blur that was found has too little support.
     blur: str | None = None
     outliers: int = 0  #: The hot and dead pixels that were filled in.
     value_range: tuple[float, float] = (0.0, 1.0)  #: What was taken for black and white.

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 _WORTH_SAYING, _LONG = 10, 120  # seconds
-_VERDICTS = {"sharp": "no blur found, so only denoised", "unexplained": "no kernel explains the blur, so only denoised"}
+_VERDICTS = {"sharp": "no blur found, so only denoised", "unexplained": "no kernel explains it, so only denoised"}
 
 
 class _Fatal(Exception):
