@@ -27,7 +27,7 @@ def _pretending(monkeypatch):
     """The solvers' inner loops are cut short, since every step of one runs the same code."""
     for name in ("start._STEPS", "start._STEPS_SATURATED"):
         monkeypatch.setattr(f"deepinv_curvpnp.optim.data_steps.{name}", 11)
-    for name in ("linear._STEPS", "convolution._STEPS", "open_boundary._STEPS", "open_boundary._STEPS_WITH_GAPS"):
+    for name in ("linear._STEPS", "convolution._STEPS", "open_boundary._STEPS", "open_boundary._STEPS_WITH_BOTH"):
         monkeypatch.setattr(f"deepinv_curvpnp.optim.data_steps.{name}", 2)
     monkeypatch.setattr("deepinv_curvpnp.optim.data_steps.poisson._STEPS", 5)
     monkeypatch.setattr("deepinv_curvpnp.optim.data_steps.poisson._PREVIEW_STEPS", 2)

@@ -52,7 +52,7 @@ def test_training_runs_the_loop_that_inference_runs(loop, kind):
             state = solver.fixed_point.iterator(state, None, solver.prior[0], {"lambda": 1}, task.step.y, None)
     assert len(loop.passes) == (6 if task.step.factor == 1 else 5)
     assert isinstance(task.step, PoissonStep) == (kind == "photon noise")
-    assert psnr(result, task.view(state["v"])) > 70
+    assert psnr(result, task.view(state["est"][0] if task.step.creeps else state["v"])) > 70
 
 
 def test_the_last_iteration_sends_gradients_to_the_first_estimate(loop):

@@ -166,8 +166,8 @@ class BlindHQS(dinv.optim.OptimIterator):
             active = active & (_norm(new - v) > schedule.tol * _norm(new))
         if schedule.plateau and k >= _FEWEST_CALLS - 1 and step.settles and step.familiar:
             active = active & (level.flatten() <= schedule.plateau * X["sigma_k"][:, -1])
-        if schedule.relaxation != 1 and k and step.creeps:
-            new = v.lerp(new, torch.where(active, schedule.relaxation, 1).view_as(level).to(v))
+        if (overshoot := schedule.overshoot(k, step.creeps)) != 1:
+            new = v.lerp(new, torch.where(active, overshoot, 1).view_as(level).to(v))
         trace = torch.cat([X["sigma_k"], level.view(-1, 1)], 1)
         return X | {"est": (image, x), "v": new, "sigma_k": trace, "active": active, "iterations": iterations}
 

@@ -24,12 +24,15 @@ class Schedule:
     flips: bool = True
     #: Stop an image whose estimated error is above this share of the one before.
     plateau: float | None = None
-    #: Where the data step creeps, each call's change but the first's counts this many times in the next step.
-    relaxation: float = 1.0
+    relaxation: float = 1.0  #: The :meth:`overshoot` where the data step creeps.
 
     def prior_std(self, k: int, sigma_s: Tensor, previous: Tensor) -> Tensor:
         """The root of the prior variance: the error that data step ``k`` assumes in ``v``."""
         return previous
+
+    def overshoot(self, k: int, creeps: bool) -> float:
+        """How many times the change of call ``k`` counts in the next data step."""
+        return self.relaxation if k and creeps else 1.0
 
     def strength(self, prior_std: Tensor, estimate: Tensor, unfamiliarity: Tensor) -> Tensor:
         """The level to denoise at."""

@@ -17,7 +17,7 @@ from .tasks import Task
 from .wrappers import BlindDenoising, Pass
 
 #: Raised when the loop or its tasks change, so that a run that was begun on others can be told.
-REVISION = 2
+REVISION = 3
 _FIRST_CONSTANTS = {"lambda": 0.3, "sigma_0": 50 / 255}  # between the paper's and the annealed schedule's
 _GROWTH = 2.0  # of the loss's share from one iteration to the next: the last counts most, but any may be the last
 
@@ -51,12 +51,13 @@ class UnrolledLoop(BlindDenoising):
         """Solve a task from the first estimate ``y``, and return the view of the result that its target has."""
         schedule = choose_schedule("learned", self, physics.step.factor)
         weights = [_GROWTH**k for k in range(min(schedule.steps, EARLY_STOPPING_CAP))]
-        v, sigma, self.passes = y, physics.step.first_error(schedule.sigma_0), []
+        v, start, sigma, self.passes = y, y, physics.step.first_error(schedule.sigma_0), []
         for k, weight in enumerate(weights):
             # Each iteration is run again for its gradients, so that memory holds only one.
             v, sigma, *images = checkpoint(
-                self._iterate, physics, schedule, k, v, sigma, use_reentrant=False, preserve_rng_state=False
+                self._iterate, physics, schedule, k, start, sigma, use_reentrant=False, preserve_rng_state=False
             )
+            start = start.lerp(v, schedule.overshoot(k, physics.step.creeps))
             self.passes.append(Pass._make([*images, weight / sum(weights)]))
         return physics.view(v)
 

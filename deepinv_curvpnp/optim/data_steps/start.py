@@ -7,7 +7,8 @@ from ...physics.convolution import Convolution
 from ...physics.filters import gaussian_filter
 from .total_variation import tv_deconvolve
 
-_PLAIN, _SATURATED = (40, 0.175), (100, 0.35)  # the steps, and the share of them that settles all but the borders
+_STEPS, _STEPS_SATURATED = 40, 100
+_INNER, _INNER_SATURATED = 0.175, 0.35  # the share of them that settles all but the borders
 _SOFTENING, _SOFTEST = 80.0, 2.5  # a Gaussian's standard deviation in pixels: by noise level, and at most
 
 
@@ -25,7 +26,7 @@ def open_start(
     """
     if y.ndim == 5:
         return gaussian_filter(operator.interpolate(y), 1.0, radius=3)
-    steps, share = _PLAIN if saturated is None else _SATURATED
+    steps, share = (_STEPS, _INNER) if saturated is None else (_STEPS_SATURATED, _INNER_SATURATED)
     x = tv_deconvolve(
         operator, y, 9 * sigma.square() + 1e-4, steps, saturated, sparse=True, effort=share if inner else 1.0
     )
