@@ -21,7 +21,7 @@ SUMMARY = (
 
 
 def shortcuts(cases: list[Case], setup: Setup) -> Iterator[Row]:
-    """Each column takes one more shortcut than the one before."""
+    """A row for each blur, with the columns that :data:`SUMMARY` describes."""
     plain, quick = (CUNet("restoration", engine=engine, device=setup.device) for engine in ("plain", "auto"))
     models = {"plain": CurvPnP(plain, tol=0), "engine": CurvPnP(quick, tol=0), "early stop": CurvPnP(quick)}
 
